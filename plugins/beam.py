@@ -13,7 +13,7 @@ from contextlib import redirect_stderr, suppress
 from typing import TYPE_CHECKING, Any
 
 from shardwright import registry
-from shardwright.registry.lazy import require
+from shardwright.registry._util.lazy import require
 
 if TYPE_CHECKING:
     from shardwright.registry.build.settings import Settings
@@ -55,7 +55,7 @@ class BeamRunner(registry.Runner):
         return self._beam.options.pipeline_options.PipelineOptions(self._flags)
 
     def map(self, function: Callable[[Any], None], tasks: Sequence[Any]) -> Iterator[object]:
-        from shardwright.registry.build.tasks import count_finished
+        from shardwright.registry.build.execution.tasks import count_finished
 
         failures = _failures.setdefault(name := os.urandom(8).hex(), [])
         calls = [pickle.dumps((function, task)) for task in tasks]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from shardwright import registry
-from shardwright.registry.lazy import require
+from shardwright.registry._util.lazy import require
 
 if TYPE_CHECKING:
     from shardwright.registry.build.settings import Settings

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from shardwright import registry
 from shardwright.problems.lm1b import HELD_OUT, TRAINING, Lm1b
 from shardwright.registry import Batch, Characters, Context, Examples, Ids, Source, Tokens, UsageError
-from shardwright.registry.lazy import np, pa
+from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.records.columns import Array, unpack
 
 

@@ -3,7 +3,7 @@ from typing import Any
 from shardwright import registry
 from shardwright.problems.formats.safe_pickle import load_pickle
 from shardwright.registry import Batch, Context, DataError, Examples, Feature, Image, Label, Source
-from shardwright.registry.lazy import np
+from shardwright.registry._util.lazy import np
 from shardwright.registry.sources import Files
 
 SITE = "https://www.cs.toronto.edu/~kriz/"

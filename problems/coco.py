@@ -5,7 +5,7 @@ from shardwright import registry
 from shardwright.problems.formats.coco import Coco, Entry, in_parts, read_coco, with_boxes, with_captions
 from shardwright.problems.formats.detection import detection_example, detection_features
 from shardwright.registry import Context, DataError, Examples, Feature, Image, Source, Tensor
-from shardwright.registry.features.image_files import open_picture
+from shardwright.registry.features.image_files import open_image
 
 SITE = "http://images.cocodataset.org/"
 PINS = {
@@ -58,7 +58,7 @@ class CocoImages(registry.Problem):
             file = self.file(image, split, context)
             try:
                 if image["id"] == DAMAGED_UPSTREAM:
-                    open_picture(file)
+                    open_image(file)
             except DataError:
                 context.skip("image that is damaged upstream")
             else:

@@ -1,7 +1,7 @@
 from shardwright import registry
 from shardwright.registry import Context, DataError, Feature, Image, Label, Source, Tensor, storage
-from shardwright.registry.errors import brief
-from shardwright.registry.progress import progress
+from shardwright.registry._util.progress import progress
+from shardwright.registry.errors import short_repr
 from shardwright.registry.sources import Files
 
 SITE = "https://download.tensorflow.org/data/fsns-20160927/"
@@ -77,7 +77,7 @@ def characters(charset: Files) -> list[str]:
         if id_.isdecimal() and string:
             strings.setdefault(int(id_), string)
         elif line:
-            raise DataError(f"{charset.path}, line {number}: {brief(line)} is not an id, a tab and a character.")
+            raise DataError(f"{charset.path}, line {number}: {short_repr(line)} is not an id, a tab and a character.")
     if sorted(strings) != list(range(134)):
         raise DataError(f"{charset.path} does not have the ids 0 to 133. Delete it and fetch it again.")
     return [strings[id_] for id_ in range(134)]

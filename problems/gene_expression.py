@@ -8,9 +8,9 @@ from typing import Any, Literal
 from shardwright import registry
 from shardwright.problems.formats.dna import dna_chunks, dna_ids
 from shardwright.registry import Context, DataError, Examples, Feature, Ids, Source, Tensor, Tokens
-from shardwright.registry.errors import some
-from shardwright.registry.lazy import require
-from shardwright.registry.units import MB
+from shardwright.registry._util.lazy import require
+from shardwright.registry._util.units import MB
+from shardwright.registry.errors import join_truncated
 
 PREFIXES = {"train": "train", "dev": "valid", "test": "test"}
 
@@ -29,12 +29,14 @@ def arrays(split: str, context: Context) -> Iterator[list[Any]]:
     try:
         with files.open() as stream, h5py.File(stream, "r") as file:
             if missing := [name for name in names if not isinstance(file.get(name), h5py.Dataset)]:
-                raise DataError(f"{files.path} has no array {some(missing)}. It has {some(file, 9) or 'none'}.")
+                raise DataError(
+                    f"{files.path} has no array {join_truncated(missing)}. It has {join_truncated(file, 9) or 'none'}."
+                )
             bases, mask, targets = shapes = [file[name].shape for name in names]
             if bases[2:] != (4,) or len(targets) != 3 or mask != targets[:2] or bases[0] != mask[0]:
                 raise DataError(
-                    f"{files.path}: {some(names)} must have the shapes (N, L, 4), (N, T) and (N, T, P), "
-                    f"not {some(shapes)}."
+                    f"{files.path}: {join_truncated(names)} must have the shapes (N, L, 4), (N, T) and (N, T, P), "
+                    f"not {join_truncated(shapes)}."
                 )
             yield [file[name] for name in names]
     except OSError as error:

@@ -2,7 +2,7 @@ import re
 
 from shardwright import registry
 from shardwright.registry import Context, DataError, Examples, Image, Label, Source, Tensor
-from shardwright.registry.errors import brief
+from shardwright.registry.errors import short_repr
 from shardwright.registry.sources import Files
 
 PINS = {
@@ -73,7 +73,9 @@ def listed(files: Files, member: str) -> list[tuple[str, int, int]]:
         if fields := re.fullmatch(r"(\w\S*)\s+([0-9]+)\s+([12])\s+[0-9]+", line.strip()):
             pets.append((fields[1], int(fields[2]) - 1, int(fields[3]) - 1))
         elif line.strip() and not line.startswith("#"):
-            raise DataError(f"{files.path}:{member}, line {number}: {brief(line)} is not a name and three numbers.")
+            raise DataError(
+                f"{files.path}:{member}, line {number}: {short_repr(line)} is not a name and three numbers."
+            )
     return pets
 
 

@@ -6,7 +6,7 @@ from shardwright import registry
 from shardwright.problems.formats import mediawiki
 from shardwright.problems.formats.wikitext import Cleaner
 from shardwright.registry import Context, DataError, Examples, Source, Subwords, Text, UsageError
-from shardwright.registry.errors import some
+from shardwright.registry.errors import join_truncated
 
 HOST = "https://dumps.wikimedia.org"
 
@@ -89,7 +89,7 @@ class Wikipedia(registry.Problem):
         found = context.files["dump"].names()
         names = in_order(list(filter(is_dump, found)))
         if not names:
-            raise DataError(f"{self.path} has no .xml or .xml.bz2 file, only {some(found)}.")
+            raise DataError(f"{self.path} has no .xml or .xml.bz2 file, only {join_truncated(found)}.")
         check_one_edition(names)
         return [("dump", found.index(name)) for name in names]
 

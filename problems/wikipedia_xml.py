@@ -6,7 +6,7 @@ from shardwright import registry
 from shardwright.problems.formats.t2t_text import t2t_subwords
 from shardwright.problems.wikipedia import Wikipedia
 from shardwright.registry import Batch, Context, Examples, Ids, Source
-from shardwright.registry.lazy import np, pa
+from shardwright.registry._util.lazy import np, pa
 
 Piece = tuple[int, int]  # A range of the XML's bytes.
 

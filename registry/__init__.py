@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from shardwright.registry.build.runners import Runner
+from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.catalog import get, load, names, register
 from shardwright.registry.context import Context
 from shardwright.registry.errors import CodeError, DataError, DownloadError, Error, UsageError
@@ -28,10 +28,14 @@ from shardwright.registry.vocab import (
 from shardwright.registry.vocab.borrowed import VocabOf
 
 if TYPE_CHECKING:
-    from shardwright.registry.build.files import generate_files, shuffle_dataset
+    from shardwright.registry.build.standalone import generate_files, shuffle_dataset
     from shardwright.registry.dataset.dataset import Dataset
 else:  # These bring much of the core with them, which listing problems does not need.
-    _ON_FIRST_USE = {"Dataset": "dataset.dataset", "generate_files": "build.files", "shuffle_dataset": "build.files"}
+    _ON_FIRST_USE = {
+        "Dataset": "dataset.dataset",
+        "generate_files": "build.standalone",
+        "shuffle_dataset": "build.standalone",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _ON_FIRST_USE:

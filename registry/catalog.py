@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
-from shardwright.registry.errors import UsageError, brief, nearest
+from shardwright.registry.errors import UsageError, did_you_mean, short_repr
 from shardwright.registry.plugin_loader import Plugin, call_each, installed_plugins, owner_of, subclass_of
 from shardwright.registry.problem import Problem
 from shardwright.registry.storage import Location
@@ -37,7 +37,7 @@ def register(target: Any = None, /) -> Any:
 
     def add(cls: Any) -> Any:
         if not (isinstance(cls, type) and issubclass(cls, Problem)):
-            raise UsageError(f"Only a subclass of registry.Problem can be registered, not {brief(cls)}.")
+            raise UsageError(f"Only a subclass of registry.Problem can be registered, not {short_repr(cls)}.")
         if isinstance(target, str) and target != cls.name:
             if cls in _registered.values():
                 raise UsageError(
@@ -80,7 +80,7 @@ def names(pattern: str = "*") -> list[str]:
 
 def problem_class(name: str) -> type[Problem]:
     if not isinstance(name, str):
-        raise UsageError(f"A problem's name is a string, not {brief(name)}. A class can be called directly.")
+        raise UsageError(f"A problem's name is a string, not {short_repr(name)}. A class can be called directly.")
     known = claims()
     wanting = known.get(name) or [
         Claim(cls, owner_of(cls.__module__))
@@ -92,8 +92,9 @@ def problem_class(name: str) -> type[Problem]:
     if not wanting:
         broken = "".join(f" The plugin {p.name} failed to load ({p.error})." for p in installed_plugins() if p.error)
         raise UsageError(
-            f"There is no problem {name!r}.{nearest(name, known)}{broken} `shardwright list` shows the names. For a "
-            "problem of your own, import its module first (on the command line, --import FILE) or install its plugin."
+            f"There is no problem {name!r}.{did_you_mean(name, known)}{broken} `shardwright list` shows the names. "
+            "For a problem of your own, import its module first (on the command line, --import FILE) or install its "
+            "plugin."
         )
     return wanting[0].cls
 

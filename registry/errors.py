@@ -37,7 +37,7 @@ class CodeError(Error):
     """An exception in a user's own code. The message holds their frames, and the exception is its cause."""
 
 
-def nearest(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests what `name` may have meant, with a space in front; empty when nothing is near."""
     choices = sorted(known)
     close = difflib.get_close_matches(name, choices, n=3, cutoff=0.6)
@@ -46,12 +46,14 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 
 def no_such(owner: str, kind: str, name: str, known: Collection[str]) -> UsageError:
-    return UsageError(f"{owner} has no {kind} {name!r}.{nearest(name, known)} It has {', '.join(known) or 'none'}.")
+    return UsageError(
+        f"{owner} has no {kind} {name!r}.{did_you_mean(name, known)} It has {', '.join(known) or 'none'}."
+    )
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
     if not is_whole(value) or value < least:
-        raise UsageError(f"{name} must be a whole number of at least {least}, not {brief(value)}.")
+        raise UsageError(f"{name} must be a whole number of at least {least}, not {short_repr(value)}.")
     return int(value)
 
 
@@ -59,20 +61,20 @@ def is_whole(value: object) -> bool:
     return hasattr(value, "__index__") and not isinstance(value, bool)
 
 
-def some(items: Iterable[object], most: int = 5) -> str:
+def join_truncated(items: Iterable[object], most: int = 5) -> str:
     """The first few items, and how many more there are."""
     words = [str(item) for item in items]
     return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")
 
 
-def brief(value: object, most: int = 60) -> str:
+def short_repr(value: object, most: int = 60) -> str:
     """A value's repr, cut to fit in a message."""
     text = repr(value[: most + 1] if isinstance(value, str | bytes | list | tuple) else value)
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
 @contextlib.contextmanager
-def users_code(what: str) -> Iterator[None]:
+def wrap_user_errors(what: str) -> Iterator[None]:
     """Report whatever the block raises as a failure of `what`, without the frames that are not the user's."""
     try:
         yield

@@ -14,8 +14,8 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
-from shardwright.registry.errors import UsageError, brief, nearest
-from shardwright.registry.hashes import json_sha256
+from shardwright.registry._util.hashes import json_sha256
+from shardwright.registry.errors import UsageError, did_you_mean, short_repr
 
 REQUIRED: Any = inspect.Parameter.empty
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -63,13 +63,16 @@ def check_options(problem: str, declared: dict[str, Option], given: dict[str, An
     for name, value in given.items():
         if name not in declared:
             known = f"Its options: {', '.join(declared)}." if declared else "It has none."
-            hint = nearest(name, declared) or " An option is a class attribute with a plain type, such as `size: int`."
+            hint = (
+                did_you_mean(name, declared)
+                or " An option is a class attribute with a plain type, such as `size: int`."
+            )
             raise UsageError(f"{problem} has no option {name!r}. {known}{hint}")
         try:
             checked[name] = _convert(declared[name].type, value)
         except (ValueError, OverflowError):
             wanted = declared[name].type_name
-            raise UsageError(f"The option {name!r} of {problem} takes {wanted}, not {brief(value)}.") from None
+            raise UsageError(f"The option {name!r} of {problem} takes {wanted}, not {short_repr(value)}.") from None
     for name, option in declared.items():
         if option.default is REQUIRED and name not in given:
             raise UsageError(f"{problem} needs the option {name!r}: pass {name}=... or --set {name}=...")

@@ -15,7 +15,7 @@ from typing import Any
 import pluggy
 
 from shardwright.registry import hooks
-from shardwright.registry.errors import Error, brief
+from shardwright.registry.errors import Error, short_repr
 from shardwright.registry.features import Feature
 from shardwright.registry.features.schema import register_feature
 from shardwright.registry.problem import Problem
@@ -121,7 +121,7 @@ def _load(point: Any) -> None:
 
 def subclass_of(base: type, cls: Any) -> Any:
     if not (isinstance(cls, type) and issubclass(cls, base)):
-        raise TypeError(f"expected a subclass of registry.{base.__name__}, not {brief(cls)}")
+        raise TypeError(f"expected a subclass of registry.{base.__name__}, not {short_repr(cls)}")
     return cls
 
 

@@ -23,10 +23,10 @@ from typing import Any
 import zstandard
 
 from shardwright.registry import catalog, storage
-from shardwright.registry.build.local_runner import LocalRunner
+from shardwright.registry._util.hashes import file_sha256
+from shardwright.registry.build.execution.local import LocalRunner
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.dataset import Dataset
-from shardwright.registry.hashes import file_sha256
 from shardwright.registry.problem import Problem
 
 Content = str | bytes | Path | Mapping[str, Any]

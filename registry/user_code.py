@@ -12,10 +12,10 @@ from pathlib import Path
 from types import ModuleType
 
 from shardwright.registry import catalog
-from shardwright.registry.errors import UsageError, users_code
+from shardwright.registry._util.hashes import sha256
+from shardwright.registry.errors import UsageError, wrap_user_errors
 from shardwright.registry.features import Feature
 from shardwright.registry.features.schema import register_feature
-from shardwright.registry.hashes import sha256
 from shardwright.registry.plugin_loader import call_each
 
 imported: dict[str, list[str]] = {}  # Each target, with the names that it registered. Workers import the same.
@@ -32,7 +32,7 @@ def import_user_code(target: str | os.PathLike[str]) -> list[str]:
             before = catalog.claims()
             call_each("before_import", target=key)
             importlib.invalidate_caches()
-            with users_code(f"Importing {target}"):
+            with wrap_user_errors(f"Importing {target}"):
                 module = _import_path(Path(key)) if is_path else _import_module(key)
             _register_features(module)
             imported[key] = [

@@ -6,8 +6,8 @@ import json
 
 from shardwright.plugins.convert.cells import Cells, Kind, as_mask
 from shardwright.plugins.convert.numbers import as_floats, as_ints, kinds_of, narrowed, plain
-from shardwright.registry.errors import brief
-from shardwright.registry.lazy import np, pa, pc
+from shardwright.registry._util.lazy import np, pa, pc
+from shardwright.registry.errors import short_repr
 from shardwright.registry.records.columns import Array, sizes
 
 
@@ -72,4 +72,4 @@ def _without_blanks(cells: Cells) -> Cells:
 def _faulting(cells: Cells, bad: Array, what: str) -> Cells:
     found = np.flatnonzero(bad)
     pairs = zip(cells.rows_of(found).tolist(), cells.items.take(found).to_pylist(), strict=True)
-    return cells.faulting({row: f"is {brief(item)}, which is {what}" for row, item in pairs})
+    return cells.faulting({row: f"is {short_repr(item)}, which is {what}" for row, item in pairs})

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from shardwright.registry.lazy import np, pa, pc
+from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.records.columns import Array, column, offsets_of
 from shardwright.registry.records.values import Values
 

@@ -11,9 +11,9 @@ import click
 from shardwright.plugins import convert as formats
 from shardwright.registry import Feature, Image, Label, Tensor, Text, UsageError
 from shardwright.registry.build.settings import Settings
-from shardwright.registry.cli.flags import build_flags, together
-from shardwright.registry.cli.output import counted, print_outcome, print_table
-from shardwright.registry.errors import some
+from shardwright.registry.cli.flags import build_flags, combine_flags
+from shardwright.registry.cli.output import pluralize, print_outcome, print_table
+from shardwright.registry.errors import join_truncated
 
 
 def _names(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> list[str]:
@@ -46,7 +46,7 @@ def _columns_flag(name: str, metavar: str, text: str) -> Any:
 
 
 # Their names are those of the formats' options.
-_option_flags = together(
+_option_flags = combine_flags(
     _columns_flag("--columns", "A,B", "Keep only these columns."),
     _columns_flag("--label", "COLUMN", "Store a column as class ids, with one map for all splits."),
     _columns_flag("--tokenize", "COLUMN", "Store a column as the ids of a vocabulary."),
@@ -112,14 +112,14 @@ def convert(paths: tuple[str, ...], format_name: str | None, dry_run: bool, **fl
 
 def _try_out(problem: Any, settings: Settings) -> None:
     from shardwright.registry.build.plan import Plan
-    from shardwright.registry.build.preparation import fetch_sources
+    from shardwright.registry.build.resolve import fetch_sources
 
     problem.before_build(settings.fetcher)
     plan = Plan(problem, settings)
     found = problem.findings(fetch_sources(plan, plan.splits).context(), writes_rejects=False)
     plan.checked_features(found.features)
     print(f"{plan.name} can be built; nothing was written")
-    print_table([(split, counted(count, "row")) for split, count in found.counts.items()], indent="  ")
+    print_table([(split, pluralize(count, "row")) for split, count in found.counts.items()], indent="  ")
     _print_features(found.features, problem.format)
 
 
@@ -130,7 +130,7 @@ def _print_features(features: Mapping[str, Feature], format_name: str) -> None:
 
 def _in_words(feature: Feature) -> str:
     if isinstance(feature, Label):
-        names = some((f"{number} = {name}" for number, name in enumerate(feature.names)), 10)
+        names = join_truncated((f"{number} = {name}" for number, name in enumerate(feature.names)), 10)
         return f"{'list of labels' if feature.many else 'label'}: {names}"
     if isinstance(feature, Text):
         return f"text, as the ids of {feature.vocab.kind}" if feature.vocab else "text"

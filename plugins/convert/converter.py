@@ -22,9 +22,9 @@ from shardwright.plugins.convert.layout import with_splits
 from shardwright.plugins.convert.rejects import Rejects
 from shardwright.plugins.convert.survey import Findings
 from shardwright.registry import Context, Feature, Problem, Source, UsageError, storage
-from shardwright.registry.errors import some
+from shardwright.registry._util.units import MB
+from shardwright.registry.errors import join_truncated
 from shardwright.registry.sources import Fetcher
-from shardwright.registry.units import MB
 
 log = logging.getLogger("shardwright")
 _SHARD_INPUT = 128 * MB
@@ -92,7 +92,7 @@ class Converter(Problem):
         build = self._build
         if build.findings is None:
             if build.left_out:
-                names = some((one.name for one in build.left_out), 3)
+                names = join_truncated((one.name for one in build.left_out), 3)
                 log.warning("Leaving out files that are not named like %s: %s.", self.format, names)
             location = storage.join(context.data_dir, f"{context.name}.rejects.jsonl") if writes_rejects else None
             with Rejects(self.on_error == "skip", location) as rejects:

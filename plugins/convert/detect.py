@@ -11,11 +11,11 @@ from shardwright.plugins.convert.inputs import Fetched, Input, Paths, by_split, 
 from shardwright.plugins.convert.layout import splits_in
 from shardwright.plugins.convert.text_files import open_text
 from shardwright.registry import DataError, UsageError
+from shardwright.registry._util.units import KB
 from shardwright.registry.records.compression import decompressed
 from shardwright.registry.records.framing import HEADER, length_in
 from shardwright.registry.sources import Fetcher
 from shardwright.registry.sources.source import is_http
-from shardwright.registry.units import KB
 
 _HEAD = 64 * KB
 _MAGIC = {

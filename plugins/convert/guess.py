@@ -10,8 +10,8 @@ from shardwright.plugins.convert.cells import Kind, Notation
 from shardwright.plugins.convert.numbers import is_number, narrowed
 from shardwright.plugins.convert.tally import Seen, Tally
 from shardwright.registry import DataError
-from shardwright.registry.errors import brief
-from shardwright.registry.lazy import np, pa
+from shardwright.registry._util.lazy import np, pa
+from shardwright.registry.errors import short_repr
 
 log = logging.getLogger("shardwright")
 _NUMBERS = {Kind.INT, Kind.FLOAT, Kind.NAN, Kind.HUGE}
@@ -36,7 +36,7 @@ def guess_dtype(tally: Tally) -> str:
     elif tally.words and all(is_number(word, Notation()) for word in tally.words):
         value, place = tally.first[Kind.TEXT]
         log.info(
-            "%s: %r is the string %s, so it stays text. --type makes it a number.", place, tally.name, brief(value)
+            "%s: %r is the string %s, so it stays text. --type makes it a number.", place, tally.name, short_repr(value)
         )
     return "bytes" if Kind.BYTES in kinds else "string"
 
@@ -44,7 +44,9 @@ def guess_dtype(tally: Tally) -> str:
 def _number_dtype(tally: Tally, kinds: set[Kind]) -> str:
     if kinds == {Kind.INT, Kind.HUGE} or kinds == {Kind.HUGE}:
         value, place = tally.first[Kind.HUGE]
-        log.warning("%s: int64 cannot hold %s, so the column %r is stored as text.", place, brief(value), tally.name)
+        log.warning(
+            "%s: int64 cannot hold %s, so the column %r is stored as text.", place, short_repr(value), tally.name
+        )
         return "string"
     if kinds == {Kind.INT}:
         only, *others = tally.types
@@ -74,12 +76,12 @@ def _check_is_text(tally: Tally, kinds: set[Kind]) -> None:
     as_text = f"to keep the column as text, pass {_flag(tally, 'text')}"
     if kinds <= {Kind.CODE, Kind.INT, Kind.HUGE}:
         value, place = tally.first[Kind.CODE]
-        log.info("%s: the column %r stays text, since a number would change %s.", place, name, brief(value))
+        log.info("%s: the column %r stays text, since a number would change %s.", place, name, short_repr(value))
         return
     stray = next((tally.first[kind] for kind in (Kind.TEXT, Kind.BOOL, Kind.CODE) if kind in kinds), None)
     if stray is None:
         return
-    found = f"{stray.place}: {name!r} is {brief(stray.value)}"
+    found = f"{stray.place}: {name!r} is {short_repr(stray.value)}"
     unmarked = [word for word in words if not _MARKER.fullmatch(word)]
     marks = [mark for mark in ".," if unmarked and all(is_number(word, Notation(mark, True)) for word in unmarked)]
     if marks and not (tally.notation and tally.notation.grouped and marks == [tally.notation.mark]):
@@ -113,7 +115,7 @@ def _conflict(tally: Tally, kinds: set[Kind]) -> DataError:
 
 def _named(kind: Kind, seen: Seen) -> str:
     if kind in (Kind.TEXT, Kind.BYTES):
-        return f"the text {brief(seen.value)}"
+        return f"the text {short_repr(seen.value)}"
     return str(seen.value).lower() if kind == Kind.BOOL else f"the number {seen.value}"
 
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
 from shardwright.registry import Source, UsageError, storage
-from shardwright.registry.hashes import sha256
+from shardwright.registry._util.hashes import sha256
 from shardwright.registry.sources import Files
 from shardwright.registry.sources.compression import SUFFIXES
 from shardwright.registry.sources.source import is_http, name_in_url

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from shardwright.plugins.convert.inputs import Input
 from shardwright.registry import UsageError
-from shardwright.registry.errors import some
+from shardwright.registry.errors import join_truncated
 
 _WORDS = {"train": "train training", "dev": "dev val valid validation eval", "test": "test testing"}
 _SPLITS = {word: split for split, words in _WORDS.items() for word in words.split()}
@@ -42,7 +42,7 @@ def with_splits(inputs: Sequence[Input], by_folder: bool = False) -> list[Input]
         named = next(one for one, split in found.items() if split)
         raise UsageError(
             f"{named.origin} is named like the {found[named]} split, but no split fits "
-            f"{some((one.origin for one in nameless), 3)}. {_CURE}"
+            f"{join_truncated((one.origin for one in nameless), 3)}. {_CURE}"
         )
     return [one if one.split else one._replace(split=found[one] or "train") for one in inputs]
 

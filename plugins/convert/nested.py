@@ -12,7 +12,7 @@ from shardwright.plugins.convert.cells import Cells, Kind
 from shardwright.plugins.convert.rows import Place
 from shardwright.plugins.convert.rules import Rules
 from shardwright.registry import DataError
-from shardwright.registry.lazy import np, pa
+from shardwright.registry._util.lazy import np, pa
 
 _KINDS = {int: Kind.INT, float: Kind.FLOAT, bool: Kind.BOOL, str: Kind.TEXT, bytes: Kind.BYTES}
 _AS_JSON = "--type {}=json keeps it as JSON text"

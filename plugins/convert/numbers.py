@@ -6,7 +6,7 @@ import re
 from decimal import Decimal
 
 from shardwright.plugins.convert.cells import Cells, Kind, Notation, as_mask
-from shardwright.registry.lazy import np, pa, pc
+from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.records.columns import Array, contents
 
 _WHOLE, _EXPONENT = "(?:0|[1-9][0-9]*)", "[eE][+-]?[0-9]+"

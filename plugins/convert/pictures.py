@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 from shardwright.plugins.convert.cells import Cells
 from shardwright.registry import DataError, Image, UsageError
+from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.features.image_files import (
     MODES,
-    checked_file,
-    from_picture,
-    open_picture,
+    apply_orientation,
+    check_image_file,
+    encode_image,
+    open_image,
     orientation,
-    turned,
 )
 from shardwright.registry.features.png import encode_pngs
-from shardwright.registry.lazy import np, pa
 
 Load = Callable[[str], bytes] | None
 _AT_ONCE = 1024
@@ -59,7 +59,7 @@ def inspect(
             return cells.faults[row]
         try:
             data = file_of(row)
-            file = checked_file(data, None, upright=True)
+            file = check_image_file(data, None, upright=True)
         except DataError as error:
             return f"cannot be used: {str(error).rstrip('.')}"
         size = resize.size(file.height, file.width) if resize else (file.height, file.width)
@@ -116,11 +116,11 @@ def _channels(data: bytes) -> int:
 def _resized(data: bytes, resize: Resize) -> bytes:
     from PIL.Image import Resampling
 
-    original = open_picture(data)
-    picture = turned(original, orientation(original))
+    original = open_image(data)
+    picture = apply_orientation(original, orientation(original))
     height, width = resize.size(picture.height, picture.width)
     if (width, height) == picture.size:
         return data
     mode = MODES[_channels(data)]  # A palette can only be resized to its nearest entries.
     picture = picture.convert(mode).resize((width, height), Resampling.LANCZOS)
-    return from_picture(picture, None, lossy=original.format in ("JPEG", "MPO")).data
+    return encode_image(picture, None, lossy=original.format in ("JPEG", "MPO")).data

@@ -10,8 +10,8 @@ from shardwright.plugins.convert.casting import to_numbers, to_text, without_wor
 from shardwright.plugins.convert.cells import Cells, are_blank
 from shardwright.plugins.convert.rows import Reject, Rows
 from shardwright.registry import UsageError
-from shardwright.registry.errors import nearest, some
-from shardwright.registry.lazy import np
+from shardwright.registry._util.lazy import np
+from shardwright.registry.errors import did_you_mean, join_truncated
 
 DTYPES = {
     "int": "int64",
@@ -70,7 +70,9 @@ class Rules:
         known, where = list(known), files[0] if len(files) == 1 else "The input"
         for name in [*self._named, *self.types]:
             if name not in known and not (name in self.picked and any(_within(one, name) for one in known)):
-                raise UsageError(f"{where} has no column {name!r}.{nearest(name, known)} It has {some(known, 30)}.")
+                raise UsageError(
+                    f"{where} has no column {name!r}.{did_you_mean(name, known)} It has {join_truncated(known, 30)}."
+                )
 
     def apply(self, rows: Rows) -> Rows:
         """The columns that are read, in the types that were asked for. Values that do not fit are marked as faults."""
@@ -79,7 +81,7 @@ class Rules:
             if name in columns:
                 columns[name] = self._required(name, columns[name])
             elif self.is_read(name):
-                reason = f"is missing.{nearest(name, rows.columns)}".rstrip(".")
+                reason = f"is missing.{did_you_mean(name, rows.columns)}".rstrip(".")
                 columns[name] = Cells.absent(rows.count).faulting(dict.fromkeys(range(rows.count), reason))
         return dataclasses.replace(rows, columns=columns)
 

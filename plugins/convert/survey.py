@@ -17,8 +17,8 @@ from shardwright.plugins.convert.rows import Rows
 from shardwright.plugins.convert.rules import Rules, without_faults
 from shardwright.plugins.convert.tally import Tally
 from shardwright.registry import DataError, Feature, Label, Tensor, Text, UsageError
-from shardwright.registry.errors import some
-from shardwright.registry.units import MB
+from shardwright.registry._util.units import MB
+from shardwright.registry.errors import join_truncated
 
 log = logging.getLogger("shardwright")
 PART_SIZE = 16 * MB
@@ -110,7 +110,7 @@ class Survey:
         if self._known:
             rules.check_names(self._known, self._files)
         if not total or not self._tallies:
-            message = f"There are no rows with values in {some(self._files, 3)}"
+            message = f"There are no rows with values in {join_truncated(self._files, 3)}"
             if self._rejects.count:
                 message += f" but {self._rejects.count:,} bad ones; without --on-error skip, the first is shown"
             raise DataError(f"{message}.")
@@ -161,6 +161,8 @@ def _label_names(tally: Tally) -> list[str]:
     uses = Counter(spellings)
     if alike := [repr(name) for name, spelling in zip(names, spellings, strict=True) if uses[spelling] > 1]:
         log.warning(
-            "These labels of %r are spelt nearly alike, and are different classes: %s.", tally.name, some(alike)
+            "These labels of %r are spelt nearly alike, and are different classes: %s.",
+            tally.name,
+            join_truncated(alike),
         )
     return names

@@ -34,7 +34,7 @@ from shardwright.registry import (
     UsageError,
     storage,
 )
-from shardwright.registry.progress import progress
+from shardwright.registry._util.progress import progress
 from shardwright.registry.sources.streams import Chunks
 from shardwright.registry.vocab import Vocab, vocab_for_file
 

@@ -11,7 +11,7 @@ from shardwright.plugins.convert.nested import depth_error
 from shardwright.plugins.convert.numbers import classify, float32_losses, kinds_of, plain, vanished
 from shardwright.plugins.convert.rows import Place
 from shardwright.registry import UsageError
-from shardwright.registry.lazy import np, pa, pc
+from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.records.columns import Array, sizes
 
 _MOST_LABELS = 100_000

@@ -12,10 +12,10 @@ from typing import BinaryIO
 from shardwright.plugins.convert.inputs import Fetched, Input
 from shardwright.plugins.convert.rows import Rows
 from shardwright.registry import DataError, UsageError
-from shardwright.registry.errors import brief
+from shardwright.registry._util.units import MB, format_size
+from shardwright.registry.errors import short_repr
 from shardwright.registry.sources.streams import Chunks
 from shardwright.registry.sources.text import codec_named
-from shardwright.registry.units import MB, format_size
 
 log = logging.getLogger("shardwright")
 BLOCK = 2 * MB
@@ -88,8 +88,8 @@ def undecodable(row: bytes, encoding: str | None) -> str:
     for codec in _USUAL:
         if "\ufffd" not in (reading := word.decode(codec, "replace")):
             readings.setdefault(reading, codec)
-    choices = ", ".join(f"{codec} gives {brief(reading)}" for reading, codec in readings.items())
-    reason = f"{brief(word).removeprefix('b')} is not UTF-8; name the file's encoding with --encoding"
+    choices = ", ".join(f"{codec} gives {short_repr(reading)}" for reading, codec in readings.items())
+    reason = f"{short_repr(word).removeprefix('b')} is not UTF-8; name the file's encoding with --encoding"
     return f"{reason} ({choices})" if choices else reason
 
 

@@ -10,8 +10,8 @@ from shardwright.plugins.report.fields import Field
 from shardwright.plugins.report.media import Box, Picture, Sound, boxes_of, picture_of, sound_of
 from shardwright.plugins.report.repeats import Place
 from shardwright.registry import DataError, storage
-from shardwright.registry.dataset.subject import Subject
-from shardwright.registry.dataset.view import Media, as_stored, decoded, in_words
+from shardwright.registry.inspect.display import Media, as_stored, decoded, format_value
+from shardwright.registry.inspect.target import Target
 from shardwright.registry.records.compression import compression_by_content
 from shardwright.registry.records.example import parse_example
 from shardwright.registry.records.framing import HEADER, length_in
@@ -30,8 +30,8 @@ class Card:
     rows: list[tuple[str, str]] = field(default_factory=list)
 
 
-def read_cards(subject: Subject, fields: Mapping[str, Field], places: Iterable[Place]) -> dict[Place, Card]:
-    files = list(subject.splits.values())
+def read_cards(target: Target, fields: Mapping[str, Field], places: Iterable[Place]) -> dict[Place, Card]:
+    files = list(target.splits.values())
     wanted: dict[str, dict[int, set[Place]]] = defaultdict(lambda: defaultdict(set))
     for place in places:
         wanted[files[place.split][place.file]][place.offset].add(place)
@@ -39,7 +39,7 @@ def read_cards(subject: Subject, fields: Mapping[str, Field], places: Iterable[P
     for location, by_offset in wanted.items():
         for offset, record in _records_at(location, set(by_offset)):
             try:
-                cards |= dict.fromkeys(by_offset[offset], _card(subject, fields, record))
+                cards |= dict.fromkeys(by_offset[offset], _card(target, fields, record))
             except DataError as error:
                 raise DamagedRecord(location, offset, str(error)) from None
     return cards
@@ -57,9 +57,9 @@ def _records_at(location: str, offsets: set[int]) -> Iterator[tuple[int, bytes]]
             return
 
 
-def _card(subject: Subject, fields: Mapping[str, Field], record: bytes) -> Card:
+def _card(target: Target, fields: Mapping[str, Field], record: bytes) -> Card:
     stored = parse_example(record)
-    values = decoded(record, subject.features) if subject.features else as_stored(record, scalars=stored)
+    values = decoded(record, target.features) if target.features else as_stored(record, scalars=stored)
     card, drawn = Card(), ""
     for name, value in values.items():
         role = fields[name].role if name in fields else None
@@ -71,10 +71,10 @@ def _card(subject: Subject, fields: Mapping[str, Field], record: bytes) -> Card:
         elif role == "audio" and len(card.sounds) < _MOST_MEDIA and (sound := sound_of(data)):
             card.sounds.append(sound)
         elif isinstance(value, str) and (role == "label" or name.endswith("class/text")) and "object" not in name:
-            card.labels.append(in_words(value, _SHORT_TEXT))
+            card.labels.append(format_value(value, _SHORT_TEXT))
         elif role == "ids" or (name in fields and fields[name].is_prose):
-            card.texts.append((name, in_words(value, _LONG_TEXT)))
+            card.texts.append((name, format_value(value, _LONG_TEXT)))
         else:
-            card.rows.append((name, in_words(value, _SHORT_TEXT)))
+            card.rows.append((name, format_value(value, _SHORT_TEXT)))
     card.rows = [row for row in card.rows if not (drawn and row[0].startswith(drawn))][:_MOST_ROWS]
     return card

@@ -7,12 +7,12 @@ import os
 import click
 
 from shardwright.registry import UsageError, storage
-from shardwright.registry.cli.flags import json_flag, subject_flags
-from shardwright.registry.cli.output import counted, one_line, print_json, print_table
+from shardwright.registry.cli.flags import json_flag, target_flags
+from shardwright.registry.cli.output import one_line, pluralize, print_json, print_table
 
 
 @click.command()
-@subject_flags
+@target_flags
 @click.option("-o", "--output", metavar="FILE", help="The page to write. [default: report.html; with --json, none]")
 @click.option(
     "--key",
@@ -35,9 +35,9 @@ def report(
     """
     from shardwright.plugins.report.page import render
     from shardwright.plugins.report.study import study
-    from shardwright.registry.cli.subject import open_subject
+    from shardwright.registry.cli.target import open_target
 
-    subject = open_subject(names, data_dir, options)
+    subject = open_target(names, data_dir, options)
     target = None if as_json and not output else _checked_target(output or "report.html")
     found = study(subject, key)
     figures = found.figures
@@ -50,8 +50,8 @@ def report(
     rows = []
     for name, split in figures["splits"].items():
         leaks = [f"{leak['exact']:,} also in {leak['also_in']}" for leak in figures["leaks"] if leak["split"] == name]
-        duplicates = counted(figures["duplicates"][name]["exact"], "duplicate")
-        rows.append((name, counted(split["examples"], "example"), duplicates, ", ".join(leaks)))
+        duplicates = pluralize(figures["duplicates"][name]["exact"], "duplicate")
+        rows.append((name, pluralize(split["examples"], "example"), duplicates, ", ".join(leaks)))
     print_table(rows, indent="  ")
 
 

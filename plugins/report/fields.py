@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from shardwright.registry import Audio, Feature, Image, Label, Tensor, Text
-from shardwright.registry.dataset.content import medium_of
 from shardwright.registry.errors import no_such
+from shardwright.registry.inspect.media import medium_of
 from shardwright.registry.records.columns import Column, kind_of, to_bytes, unpack
 
 Role = Literal["ids", "label", "image", "audio", "text", "bytes", "int64", "float"]

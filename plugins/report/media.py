@@ -12,8 +12,8 @@ from zlib import crc32
 import numpy as np
 
 from shardwright.registry import DataError
-from shardwright.registry.dataset.content import audio_facts, image_facts
-from shardwright.registry.features.image_files import open_picture
+from shardwright.registry.features.image_files import open_image
+from shardwright.registry.inspect.media import audio_facts, image_facts
 
 _LONGEST_SIDE, _SMALL_SIDE, _MOST_PIXELS = 480, 96, 50_000_000
 _MOST_BOXES = 100
@@ -47,7 +47,7 @@ def picture_of(data: bytes) -> Picture | None:
     if facts is None or facts["width"] * facts["height"] > _MOST_PIXELS:
         return None
     try:
-        picture = open_picture(data)
+        picture = open_image(data)
     except DataError:
         return None
     is_small = max(picture.size) <= _SMALL_SIDE

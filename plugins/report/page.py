@@ -14,27 +14,35 @@ from shardwright.plugins.report.cards import Card, read_cards
 from shardwright.plugins.report.charts import bars, histogram
 from shardwright.plugins.report.repeats import Place
 from shardwright.plugins.report.study import Study
-from shardwright.registry.cli.output import counted, harmless
-from shardwright.registry.dataset.subject import Subject
-from shardwright.registry.dataset.summary import feature_in_words
-from shardwright.registry.errors import some
-from shardwright.registry.units import format_size
+from shardwright.registry._util.units import format_size
+from shardwright.registry.cli.output import escape_controls, pluralize
+from shardwright.registry.errors import join_truncated
+from shardwright.registry.inspect.summary import feature_in_words
+from shardwright.registry.inspect.target import Target
 
 _MOST_CHARTS = 24  # Of each sort. A table with a thousand columns has all its figures in --json.
 
 
-def render(subject: Subject, study: Study) -> str:
+def render(target: Target, study: Study) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("shardwright.plugins.report", ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: harmless(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
+        finalize=lambda value: (
+            escape_controls(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+        ),
     )
-    environment.filters |= {"n": _number, "percent": _percent, "size": format_size, "some": some, "counted": counted}
+    environment.filters |= {
+        "n": _number,
+        "percent": _percent,
+        "size": format_size,
+        "some": join_truncated,
+        "counted": pluralize,
+    }
     environment.filters["in_common"] = _in_common
-    manifest = subject.dataset.manifest if subject.dataset else None
+    manifest = target.dataset.manifest if target.dataset else None
     layout = _layout(study)
     return environment.get_template("page.jinja").render(
         **study.figures,
@@ -46,7 +54,7 @@ def render(subject: Subject, study: Study) -> str:
         layout=layout,
         balances=list(_balances(study))[:_MOST_CHARTS],
         histograms=list(_histograms(study))[:_MOST_CHARTS],
-        **_examples(subject, study, layout),
+        **_examples(target, study, layout),
     )
 
 
@@ -60,15 +68,15 @@ def _layout(study: Study) -> str:
     return "sounds" if any(feature["kind"] == "audio" for feature in features) else "texts"
 
 
-def _examples(subject: Subject, study: Study, layout: str) -> dict[str, Any]:
-    splits, repeats = list(subject.splits), study.repeats
+def _examples(target: Target, study: Study, layout: str) -> dict[str, Any]:
+    splits, repeats = list(target.splits), study.repeats
     most, most_repeats = {"icons": (24, 6), "photos": (8, 4), "sounds": (6, 3), "texts": (3, 3)}[layout]
     candidates = most if layout in ("photos", "sounds") else None  # Those are slow to prepare.
     samples = {splits[number]: places[:candidates] for number, places in sorted(repeats.samples.items())}
     repeated = {splits[n]: places[:most_repeats] for n, places in sorted(repeats.most_repeated.items()) if places}
     leaked = {(splits[a], splits[b]): pairs[:most_repeats] for (a, b), pairs in sorted(repeats.leaked.items()) if pairs}
     places = chain(*samples.values(), *repeated.values(), *chain(*leaked.values()))
-    cards = read_cards(subject, study.fields, places)
+    cards = read_cards(target, study.fields, places)
 
     def both(first: Place, second: Place) -> list[tuple[Card, str]]:
         notes = [f"{place.times:,}× in {splits[place.split]}" for place in (first, second)]
@@ -120,7 +128,7 @@ def _histograms(study: Study) -> Iterator[dict[str, Any]]:
 
 def _in_common(names: list[str]) -> str:
     folder = os.path.commonprefix(names).rpartition("/")[0]  # noqa: RUF071 (cut at the last slash)
-    return f"{folder}/*" if folder and len(names) > 1 else some(names, 1)
+    return f"{folder}/*" if folder and len(names) > 1 else join_truncated(names, 1)
 
 
 def _number(value: float | None) -> str:

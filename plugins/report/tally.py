@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from shardwright.plugins.report.fields import Field
 from shardwright.registry import Image, Label, Text
-from shardwright.registry.dataset.content import audio_facts, image_facts
-from shardwright.registry.dataset.view import as_json
+from shardwright.registry.inspect.display import as_json
+from shardwright.registry.inspect.media import audio_facts, image_facts
 from shardwright.registry.records.columns import Array, Column, contents, sizes, to_bytes, unpack
 
 MOST_CLASSES = 100  # Past this many distinct values, numbers and text are not taken for labels.

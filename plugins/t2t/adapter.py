@@ -17,9 +17,9 @@ from shardwright.plugins.t2t.session import Session
 from shardwright.plugins.t2t.tf1 import flags
 from shardwright.problems.formats.t2t_text import t2t_subwords
 from shardwright.registry import Bytes, Context, Examples, Feature, Problem, Tensor, Text, Tokens, storage
-from shardwright.registry.build.generate import seeded
-from shardwright.registry.errors import users_code
-from shardwright.registry.lazy import np
+from shardwright.registry._util.lazy import np
+from shardwright.registry.build.pipeline.generate import seeded
+from shardwright.registry.errors import wrap_user_errors
 from shardwright.registry.sources import Fetcher
 from shardwright.registry.vocab import Vocab
 
@@ -38,7 +38,7 @@ class Run:
     @classmethod
     def of(cls, original: type, asked: Session) -> Run:
         """T2T seeds before it makes the object."""
-        with users_code(f"Making a {original.__name__}"), seeded(asked.seed):
+        with wrap_user_errors(f"Making a {original.__name__}"), seeded(asked.seed):
             return cls(instance_of(original), asked)
 
     @contextmanager
@@ -90,7 +90,7 @@ class Samples(Adapter):
     def __init__(self, run: Run | None = None, **options: Any) -> None:
         super().__init__(run, **options)
         problem = self.run.problem
-        with users_code(f"Reading what {self.name} declares"):
+        with wrap_user_errors(f"Reading what {self.name} declares"):
             self.dealing = "round_robin" if problem.is_generate_per_split else "across_splits"
             self.shuffle = not problem.already_shuffled
             packs = problem.packed_length and self.shuffle  # T2T packs as it shuffles.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import click
 
-from shardwright.registry.errors import UsageError, nearest
+from shardwright.registry.errors import UsageError, did_you_mean
 
 log = logging.getLogger("shardwright")
 # Every absl program takes these. They only steer logging.
@@ -25,7 +25,7 @@ class AbslCommand(click.Command):
         super().parse_args(ctx, list(_rewritten(args, switches, unknown)))
         for word in unknown:
             name = word.lstrip("-").partition("=")[0]
-            fault = f"There is no flag --{name}.{nearest(name, switches)}"
+            fault = f"There is no flag --{name}.{did_you_mean(name, switches)}"
             if not ctx.params["t2t_usr_dir"]:
                 raise UsageError(fault if word.startswith("-") else f"{word!r} is the value of no flag. See --help.")
             if word.startswith("-"):

@@ -17,7 +17,7 @@ from shardwright.registry import Dataset, Problem, storage
 from shardwright.registry.build.builder import Outcome, build
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.layout import Layout
-from shardwright.registry.errors import Error, some, users_code
+from shardwright.registry.errors import Error, join_truncated, wrap_user_errors
 
 log = logging.getLogger("shardwright")
 
@@ -28,7 +28,7 @@ def build_whole(adapter: type[Adapter], run: Run, settings: Settings) -> Outcome
     if options:  # The helpers that the class calls see to these.
         settings = dataclasses.replace(settings, shards=None, max_cases=None)
     problem = adapter(run, **options)
-    with users_code(f"dataset_filename of {problem.name}"):
+    with wrap_user_errors(f"dataset_filename of {problem.name}"):
         layout = Layout(storage.data_dir(settings.data_dir), problem.file_stem())
     if not settings.force:
         built = layout.read()
@@ -67,8 +67,8 @@ def _refuse_leftovers(layout: Layout) -> None:
     unfinished = re.compile(rf"{re.escape(layout.name)}({UNSHUFFLED_SUFFIX}{shard}.*|{shard}\.incomplete)")
     if left := list(filter(unfinished.fullmatch, storage.listing(layout.data_dir))):
         raise Error(
-            f"The shards of {layout.name} in {layout.data_dir} are incomplete: an earlier run left {some(left, 3)}. "
-            "--force makes them anew."
+            f"The shards of {layout.name} in {layout.data_dir} are incomplete: an earlier run left "
+            f"{join_truncated(left, 3)}. --force makes them anew."
         )
 
 
@@ -77,7 +77,7 @@ def run_some_tasks(run: Run, tasks: Sequence[int] | int, settings: Settings) -> 
     asked = run.session
     asked.make_folders()
     limits = {"num_shards": settings.shards or 0, "max_cases": settings.max_cases or 0}
-    with users_code(f"generate_data of {run.problem.name}"):
+    with wrap_user_errors(f"generate_data of {run.problem.name}"):
         name = run.problem.dataset_filename()
         with run.resumed(name=name, fetcher=settings.fetcher, force=settings.force, **limits):
             if isinstance(tasks, int):

@@ -21,7 +21,7 @@ from shardwright.registry.build.settings import DEFAULT_SEED, Settings
 from shardwright.registry.cli.build import build_and_report
 from shardwright.registry.cli.output import print_outcome
 from shardwright.registry.cli.running import run
-from shardwright.registry.errors import UsageError, nearest
+from shardwright.registry.errors import UsageError, did_you_mean
 from shardwright.registry.user_code import import_user_code
 
 log = logging.getLogger("shardwright")
@@ -111,7 +111,7 @@ def chosen_names(wanted: str, excluded: str) -> list[str]:
         elif matching := [name for name in known if name.startswith(word[:-1])]:
             names.update(matching)
         else:
-            raise UsageError(f"No problem's name begins with {word[:-1]!r}.{nearest(word[:-1], known)}")
+            raise UsageError(f"No problem's name begins with {word[:-1]!r}.{did_you_mean(word[:-1], known)}")
     if not names:
         raise UsageError("Name what to generate with --problem. --only_list shows the names.")
     kept = sorted(name for name in names if not any(word in name for word in _words(excluded)))

@@ -15,7 +15,7 @@ from typing import Any
 
 from shardwright.plugins.t2t.lacking import Lacking, refuse
 from shardwright.registry import errors
-from shardwright.registry.module_files import library_folders
+from shardwright.registry._util.module_files import library_folders
 
 _API = "shardwright.plugins.t2t.api"
 _GENERATORS = "tensor2tensor.data_generators"

@@ -15,13 +15,13 @@ from shardwright.plugins.t2t.api.text_problems import Text2TextProblem, shard_co
 from shardwright.plugins.t2t.session import Session
 from shardwright.plugins.t2t.tf1 import flags, gfile
 from shardwright.registry import storage, user_code
-from shardwright.registry.build.generate import seeded
-from shardwright.registry.build.local_runner import LocalRunner
+from shardwright.registry._util.hashes import json_sha256
+from shardwright.registry._util.progress import progress
+from shardwright.registry.build.execution.local import LocalRunner
+from shardwright.registry.build.pipeline.generate import seeded
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.layout import Layout
-from shardwright.registry.errors import Error, users_code
-from shardwright.registry.hashes import json_sha256
-from shardwright.registry.progress import progress
+from shardwright.registry.errors import Error, wrap_user_errors
 
 
 class NoShards(Error):
@@ -94,5 +94,5 @@ def _run_elsewhere(imports: Sequence[str], values: dict[str, Any], original: byt
 
 def _run_task(original: Any, now: Session, task: int) -> None:
     """Each task has a new object and a seed of its own, so that the number of workers changes nothing."""
-    with users_code(f"Task {task} of {now.name}"), seeded(int(json_sha256([now.seed, task])[:8], 16)):
+    with wrap_user_errors(f"Task {task} of {now.name}"), seeded(int(json_sha256([now.seed, task])[:8], 16)):
         instance_of(original).generate_data(now.data_dir, now.tmp_dir, task)

@@ -8,8 +8,8 @@ from typing import Any
 from shardwright.plugins.t2t.api.problem import Features
 from shardwright.plugins.t2t.tf1 import gfile, names
 from shardwright.registry import storage
+from shardwright.registry._util.lazy import tf
 from shardwright.registry.errors import UsageError
-from shardwright.registry.lazy import tf
 from shardwright.registry.records.compression import compression_by_content
 from shardwright.registry.records.framing import HEADER
 

@@ -15,8 +15,8 @@ import promise
 import tensorflow_datasets as tfds
 
 from shardwright.registry import DownloadError, Source, UsageError, storage
-from shardwright.registry.errors import nearest, users_code
-from shardwright.registry.hashes import sha256
+from shardwright.registry._util.hashes import sha256
+from shardwright.registry.errors import did_you_mean, wrap_user_errors
 from shardwright.registry.sources import Fetcher
 from shardwright.registry.sources.source import name_in_url
 
@@ -29,7 +29,7 @@ def open_builder(name: str, data_dir: str | None = None) -> Any:
     except tfds.core.DatasetNotFoundError:
         known = tfds.list_builders(with_community_datasets=False)
         raise UsageError(
-            f"TFDS has no dataset {name!r}.{nearest(name.partition('/')[0], known)} "
+            f"TFDS has no dataset {name!r}.{did_you_mean(name.partition('/')[0], known)} "
             "For a builder of your own, import its module first (on the command line, --import FILE)."
         ) from None
     except (ValueError, AssertionError, TypeError) as error:
@@ -67,7 +67,7 @@ def _prepare(builder: Any, fetcher: Fetcher, tmp_dir: str, unpacked: str) -> Non
 
     builder._make_download_manager = make_ours
     config = tfds.download.DownloadConfig(manual_dir=tmp_dir, extract_dir=unpacked, try_download_gcs=False)
-    with _without_bucket(), users_code(f"Preparing {builder.name} in TFDS"), redirect_stdout(sys.stderr):
+    with _without_bucket(), wrap_user_errors(f"Preparing {builder.name} in TFDS"), redirect_stdout(sys.stderr):
         builder.download_and_prepare(download_config=config, file_format="tfrecord")
 
 

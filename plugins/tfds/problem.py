@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from shardwright.plugins.tfds.builders import open_builder, prepared_builder
 from shardwright.plugins.tfds.leaves import Leaf, leaves_of
 from shardwright.registry import Batch, Context, Examples, Feature, Problem, Source, Subwords, Text, UsageError, storage
-from shardwright.registry.errors import nearest
+from shardwright.registry.errors import did_you_mean
 from shardwright.registry.records.parse import parse_batch
 from shardwright.registry.records.reader import read_blocks
 from shardwright.registry.sources import Fetcher
@@ -60,7 +60,7 @@ class TfdsProblem(Problem):
         texts = [name for name, feature in features.items() if isinstance(feature, Text)]
         for name in self.tokenize:
             if name not in texts:
-                raise UsageError(f"tfds:{self.tfds_name} has no text feature {name!r}.{nearest(name, texts)}")
+                raise UsageError(f"tfds:{self.tfds_name} has no text feature {name!r}.{did_you_mean(name, texts)}")
         if not texts:
             raise UsageError(f"tfds:{self.tfds_name} has no text feature, so it takes no vocab_size.")
         return features | dict.fromkeys(self.tokenize or texts, Text(Subwords(self.vocab_size)))

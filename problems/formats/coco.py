@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from shardwright.registry.errors import DataError, brief, some
+from shardwright.registry.errors import DataError, join_truncated, short_repr
 
 log = logging.getLogger("shardwright")
 Entry = dict[str, Any]
@@ -46,7 +46,7 @@ def read_coco(data: bytes, origin: str) -> Coco:
     for entry in _entries(content, "annotations", origin):
         with _explained(origin, "annotation", entry):
             if entry["image_id"] not in images:
-                raise ValueError(f"no image has the id {brief(entry['image_id'])}")
+                raise ValueError(f"no image has the id {short_repr(entry['image_id'])}")
             images[entry["image_id"]]["annotations"].append(entry)
     return Coco(origin, list(images.values()), _categories(content, origin))
 
@@ -83,7 +83,7 @@ def with_boxes(coco: Coco) -> list[Entry]:
                 boxes.append(box)
         images.append(_bare(image) | {"boxes": boxes, "dropped": len(image["annotations"]) - len(boxes)})
     for change, ids in changed.items():
-        log.warning("%s: %s: %s (annotation ids %s).", coco.origin, change, f"{len(ids):,}", some(ids))
+        log.warning("%s: %s: %s (annotation ids %s).", coco.origin, change, f"{len(ids):,}", join_truncated(ids))
     return images
 
 
@@ -94,12 +94,12 @@ def in_parts(images: list[Entry], size: int = 1000) -> list[Entry]:
 
 def _box(entry: Entry, width: int, height: int, categories: dict[Any, str]) -> tuple[list[Any] | None, str | None]:
     if entry["category_id"] not in categories:
-        raise ValueError(f"no category has the id {brief(entry['category_id'])}")
+        raise ValueError(f"no category has the id {short_repr(entry['category_id'])}")
     if not isinstance(entry["bbox"], list) or len(entry["bbox"]) != 4:
-        raise ValueError(f"its bbox is {brief(entry['bbox'])}, not [x, y, width, height]")
+        raise ValueError(f"its bbox is {short_repr(entry['bbox'])}, not [x, y, width, height]")
     x, y, across, down = map(_number, entry["bbox"])
     if (is_crowd := entry.get("iscrowd") or 0) not in (0, 1):
-        raise ValueError(f"its iscrowd is {brief(is_crowd)}, not 0 or 1")
+        raise ValueError(f"its iscrowd is {short_repr(is_crowd)}, not 0 or 1")
     if across <= 0 or down <= 0:
         return None, "boxes dropped for having no width or height"
     given = [x / width, y / height, (x + across) / width, (y + down) / height]
@@ -143,7 +143,7 @@ def _explained(origin: str, kind: str, entry: Entry) -> Iterator[None]:
         yield
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise DataError(f"{origin}, {kind} {brief(entry.get('id', entry))}: {reason}. Correct the file.") from None
+        raise DataError(f"{origin}, {kind} {short_repr(entry.get('id', entry))}: {reason}. Correct the file.") from None
 
 
 def _check_new(id_: Any, seen: dict[Any, Any]) -> None:
@@ -160,12 +160,12 @@ def _number(value: Any) -> float:
             return number
     except (TypeError, ValueError):
         pass
-    raise ValueError(f"{brief(value)} is not a number")
+    raise ValueError(f"{short_repr(value)} is not a number")
 
 
 def _pixels(value: Any) -> int:
     if (number := _number(value)) < 1 or not number.is_integer():
-        raise ValueError(f"{brief(value)} is not a width or height in pixels")
+        raise ValueError(f"{short_repr(value)} is not a width or height in pixels")
     return int(number)
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from shardwright.registry import Context, DataError, Feature, Image, Label, Tensor
-from shardwright.registry.features.image_files import from_picture, open_picture, sizes
-from shardwright.registry.hashes import sha256
+from shardwright.registry._util.hashes import sha256
+from shardwright.registry.features.image_files import encode_image, open_image, sizes
 
 _BOX_KEYS = "bbox/xmin", "bbox/ymin", "bbox/xmax", "bbox/ymax", "class/text", "is_crowd", "area"
 
@@ -51,8 +51,8 @@ def _in_frame(file: bytes, annotated: tuple[int, int]) -> bytes:
     if annotated == upright:
         return file
     if annotated == stored:  # The annotator's tool ignored the EXIF, so that has to go.
-        picture = open_picture(file)
-        return from_picture(picture, 3, lossy=picture.format in ("JPEG", "MPO")).data
+        picture = open_image(file)
+        return encode_image(picture, 3, lossy=picture.format in ("JPEG", "MPO")).data
     raise DataError(
         "the image is {}x{}, but is annotated as {}x{}, so its boxes may be misplaced. ".format(*upright, *annotated)
         + "Correct its width and height in the annotations"

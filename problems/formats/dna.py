@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cache
 from itertools import product
 
+from shardwright.registry._util.lazy import np
 from shardwright.registry.errors import DataError
-from shardwright.registry.lazy import np
 from shardwright.registry.records.columns import Array
 
 _COLUMNS = "ACTG"

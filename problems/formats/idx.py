@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import struct
 
-from shardwright.registry.errors import DataError, brief
-from shardwright.registry.lazy import np
+from shardwright.registry._util.lazy import np
+from shardwright.registry.errors import DataError, short_repr
 from shardwright.registry.records.columns import Array
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -15,7 +15,7 @@ _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: "
 def parse_idx(data: bytes, origin: str) -> Array:
     """The array that `data` holds, read-only. Errors name `origin`."""
     if len(data) < 4 or data[:2] != b"\0\0" or data[2] not in _TYPES or len(data) < (start := 4 + 4 * data[3]):
-        raise DataError(f"{origin} is not an IDX file: it begins {brief(data, 30)}. Delete it and fetch it again.")
+        raise DataError(f"{origin} is not an IDX file: it begins {short_repr(data, 30)}. Delete it and fetch it again.")
     shape, dtype = struct.unpack_from(f">{data[3]}I", data, 4), np.dtype(_TYPES[data[2]])
     if len(data) != (size := start + math.prod(shape) * dtype.itemsize):
         raise DataError(

@@ -9,10 +9,10 @@ from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
 from shardwright.registry import DataError, storage
+from shardwright.registry._util.units import KB, MB
 from shardwright.registry.sources import open_decompressed
 from shardwright.registry.sources.compression import codec_of
 from shardwright.registry.sources.streams import BLOCK, Window, damaged
-from shardwright.registry.units import KB, MB
 
 # Ten bytes, so none stands inside a stream by chance. That makes the dump's index unnecessary.
 _STREAM_START = re.compile(rb"BZh[1-9]1AY&SY")

@@ -10,7 +10,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from shardwright.registry import Context, DataError, Examples, Feature, Problem, Source, Subwords, Text, UsageError
-from shardwright.registry.errors import brief
+from shardwright.registry.errors import short_repr
 from shardwright.registry.sources import Files
 from shardwright.registry.vocab import Vocab
 
@@ -82,7 +82,7 @@ def segments(lines: Iterable[str], name: str) -> Iterator[str]:
     for number, line in enumerate(lines, 1):
         found = whole.findall(line)
         if len(found) != len(opening.findall(line)):
-            raise DataError(f"{name}, line {number}: a <seg> must end on its own line, unlike {brief(line)}.")
+            raise DataError(f"{name}, line {number}: a <seg> must end on its own line, unlike {short_repr(line)}.")
         count += len(found)
         yield from found
     if not count:

@@ -12,8 +12,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from shardwright.registry.errors import DataError, brief
-from shardwright.registry.lazy import np
+from shardwright.registry._util.lazy import np
+from shardwright.registry.errors import DataError, short_repr
 from shardwright.registry.records.columns import Array
 
 
@@ -28,7 +28,7 @@ def load_pickle(data: bytes, origin: str) -> Any:
         ) from None
     except Exception as error:  # A damaged pickle can lead to any exception.
         reason = "it ends early" if isinstance(error, EOFError) else f"{type(error).__name__}: {str(error)[:100]}"
-        raise DataError(f"{origin} is not a whole pickle ({reason}). It begins {brief(data, 30)}.") from None
+        raise DataError(f"{origin} is not a whole pickle ({reason}). It begins {short_repr(data, 30)}.") from None
 
 
 class _Refused(Exception):
@@ -62,7 +62,7 @@ class _Unpickler(pickle._Unpickler):  # The one in C allocates a table as long a
         if known in _MAPPINGS:
             return _Mapping
         if known not in _BUILDERS:
-            raise _Refused(brief(f"{module}.{name}"))
+            raise _Refused(short_repr(f"{module}.{name}"))
         return _Call(_BUILDERS[known])
 
 
@@ -85,7 +85,7 @@ def _built(value: Any, done: dict[int, Any]) -> Any:
 
 def _dtype(state: Any, code: str, *_: Any) -> Any:
     if not re.fullmatch(r"[biufcSUO][0-9]{1,9}", code):
-        raise _Refused(f"an array of the type {brief(code)}")
+        raise _Refused(f"an array of the type {short_repr(code)}")
     return np.dtype(object) if code[0] == "O" else np.dtype(code).newbyteorder(state[1])
 
 
@@ -108,7 +108,7 @@ def _scalar(state: Any, dtype: Any, content: Any) -> Any:
 
 def _bytes(state: Any, content: Any = b"", encoding: str = "latin1") -> bytes:
     if encoding not in ("latin1", "latin-1"):
-        raise _Refused(f"text for the codec {brief(encoding)}")
+        raise _Refused(f"text for the codec {short_repr(encoding)}")
     return content.encode("latin1") if isinstance(content, str) else bytes(memoryview(content))
 
 

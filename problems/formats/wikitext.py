@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from shardwright.registry.lazy import require
+from shardwright.registry._util.lazy import require
 
 _MEDIA, _FILE, _CATEGORY = -2, 6, 14
 _HIDDEN_TAGS = frozenset(

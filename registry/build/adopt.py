@@ -8,16 +8,15 @@ from collections.abc import Mapping
 from functools import partial
 
 from shardwright.registry import storage
-from shardwright.registry.build.file_map import map_files
-from shardwright.registry.build.local_runner import LocalRunner
-from shardwright.registry.build.vocab_files import VocabFile, read_vocab, vocabs_of
-from shardwright.registry.dataset.fit import Fit
+from shardwright.registry.build.execution.local import LocalRunner, map_files
+from shardwright.registry.build.vocabs import VocabFile, read_vocab, vocabs_of
 from shardwright.registry.dataset.layout import Layout
 from shardwright.registry.dataset.manifest import Manifest, Shard, Split
-from shardwright.registry.dataset.scan import features_of, scan_shard
-from shardwright.registry.errors import DataError, some
+from shardwright.registry.errors import DataError, join_truncated
 from shardwright.registry.features import Feature, Text
 from shardwright.registry.features.schema import feature_to_json
+from shardwright.registry.inspect.scan import features_of, scan_shard
+from shardwright.registry.inspect.validate import Validator
 from shardwright.registry.vocab import Vocab
 
 
@@ -30,11 +29,11 @@ def complete_splits(layout: Layout) -> dict[str, list[str]]:
     splits = {}
     for split in sorted(totals, key=lambda split: (split != "train", split)):
         if len(totals[split]) > 1:
-            raise DataError(f"the {split} split mixes sets of {some(sorted(totals[split]))} shards")
+            raise DataError(f"the {split} split mixes sets of {join_truncated(sorted(totals[split]))} shards")
         (total,) = totals[split]
         splits[split] = [layout.shard(split, number, total) for number in range(total)]
         if missing := [file for file in splits[split] if file not in on_disk]:
-            raise DataError(f"the set is incomplete, without {some(missing)}")
+            raise DataError(f"the set is incomplete, without {join_truncated(missing)}")
     if not splits:
         raise DataError(f"there are no files like {layout.shard('train', 0, 1)}")
     return splits
@@ -59,12 +58,12 @@ def describe_shards(
     known = {name: f for name, f in declared.items() if not (isinstance(f, Text) and f.vocab) or vocabs[f.vocab]}
     ready = {vocab: found for vocab, found in vocabs.items() if found}
     sizes = {name: ready[vocab].entries for vocab, names in vocabs_of(known).items() for name in names}
-    read = partial(scan_shard, fit=Fit(known, sizes, allows_other_keys=True) if check_values else None)
+    read = partial(scan_shard, validator=Validator(known, sizes, allows_other_keys=True) if check_values else None)
     results = map_files(runner, f"{layout.name}: reading shards", read, list(map(layout.path, files)))
     scans = dict(zip(files, results, strict=True))
     compressions = Counter(scan["compression"] for scan in scans.values() if scan["size"])
     if len(compressions) > 1:
-        raise DataError(f"the shards mix compressions ({some(kind or 'none' for kind in compressions)})")
+        raise DataError(f"the shards mix compressions ({join_truncated(kind or 'none' for kind in compressions)})")
     shards = {file: Shard(file, scan["examples"], scan["size"], scan["sha256"]) for file, scan in scans.items()}
     described = dataclasses.replace(
         base,

@@ -6,11 +6,11 @@ from __future__ import annotations
 import logging
 
 from shardwright.registry import storage
-from shardwright.registry.build.array_plan import ArrayPlan, note_array_size
-from shardwright.registry.build.pipeline import Pipeline
+from shardwright.registry.build.execution.job_array import ArrayPlan, note_array_size
+from shardwright.registry.build.execution.runner import Runner
+from shardwright.registry.build.pipeline.run import Pipeline
 from shardwright.registry.build.plan import Plan
-from shardwright.registry.build.preparation import Preparation
-from shardwright.registry.build.runners import Runner
+from shardwright.registry.build.resolve import Preparation
 from shardwright.registry.build.staging import learn_only, prepare
 from shardwright.registry.dataset.manifest import Manifest
 from shardwright.registry.errors import Error, UsageError

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from shardwright.registry import storage
+from shardwright.registry._util.lazy import np
 from shardwright.registry.build.job import Job
-from shardwright.registry.build.packing import packed
-from shardwright.registry.build.spool import Run
-from shardwright.registry.lazy import np
+from shardwright.registry.build.pipeline.pack import packed
+from shardwright.registry.build.pipeline.spool import Run
 from shardwright.registry.records.columns import Array, Binaries
 from shardwright.registry.records.shuffle import Keyed, in_key_order, shuffle_keys
 from shardwright.registry.records.writer import write_framed

@@ -11,20 +11,20 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from shardwright.registry import plugin_loader, storage
+from shardwright.registry._util.hashes import file_sha256
 from shardwright.registry.build.arrays import prepare_array, run_array_task
-from shardwright.registry.build.choose_runner import open_runner
+from shardwright.registry.build.execution.choose import open_runner
+from shardwright.registry.build.execution.runner import Runner
+from shardwright.registry.build.execution.serialization import is_receiving
+from shardwright.registry.build.freshness import Survey, survey
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.build.publish import finish_pending, publish
 from shardwright.registry.build.ready_made import adopt_existing
-from shardwright.registry.build.runners import Runner
 from shardwright.registry.build.settings import Settings
-from shardwright.registry.build.shipping import is_receiving
 from shardwright.registry.build.staging import Staged, stage
-from shardwright.registry.build.survey import Survey, survey
 from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.dataset.manifest import Manifest
-from shardwright.registry.errors import DataError, Error, UsageError, some, users_code
-from shardwright.registry.hashes import file_sha256
+from shardwright.registry.errors import DataError, Error, UsageError, join_truncated, wrap_user_errors
 from shardwright.registry.problem import Problem, overrides
 
 log = logging.getLogger("shardwright")
@@ -43,7 +43,7 @@ def build(problem: Problem, settings: Settings) -> Outcome:
         )
     if overrides(problem, "before_build"):
         problem = copy.copy(problem)
-        with users_code(f"before_build of {problem.name}"):
+        with wrap_user_errors(f"before_build of {problem.name}"):
             problem.before_build(settings.fetcher)
     plan = Plan(problem, settings)
     with _disk_errors(plan):
@@ -87,7 +87,8 @@ def _rebuild(plan: Plan, found: Survey) -> None:
             return publish(layout, adopt_existing(plan), {})
         raise Error(
             f"{plan.name} must be built again ({'; '.join(found.reasons)}), but no build of ours made "
-            f"{some(sorted(on_disk - ours), 3)} in {layout.data_dir}. Move those away, or replace them with --force."
+            f"{join_truncated(sorted(on_disk - ours), 3)} in {layout.data_dir}. "
+            "Move those away, or replace them with --force."
         )
     if found.reasons:
         log.info("Building %s again: %s.", plan.name, "; ".join(found.reasons))
@@ -122,7 +123,7 @@ def _check_not_empty(manifest: Manifest) -> None:
     if not any(split.examples for split in splits.values()):
         reasons = [f"{n:,} {why}" for split in splits.values() for why, n in split.skipped.items()]
         reasons += [f"{n:,} ids short of a row" for split in splits.values() if (n := split.tokens.get("dropped"))]
-        left_out = f" (left out: {some(reasons)})" if reasons else ""
+        left_out = f" (left out: {join_truncated(reasons)})" if reasons else ""
         raise DataError(f"{manifest.name} has no examples{left_out}, so nothing was written.")
     for name, split in splits.items():
         if not split.examples:

@@ -6,12 +6,12 @@ import pickle
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
-from shardwright.registry.build.batching import BATCH_SIZE
-from shardwright.registry.build.spool import Spool
+from shardwright.registry._util.units import MB
+from shardwright.registry.build.pipeline.batching import BATCH_SIZE
+from shardwright.registry.build.pipeline.spool import Spool
 from shardwright.registry.features import Batch
 from shardwright.registry.features.batch import BadValue
 from shardwright.registry.records.columns import Array
-from shardwright.registry.units import MB
 
 
 class Numbered(NamedTuple):

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shardwright.registry import storage
+from shardwright.registry.build.pipeline.spool import Spool
 from shardwright.registry.build.recipe import Recipe
-from shardwright.registry.build.spool import Spool
-from shardwright.registry.build.vocab_files import VocabFile, encoder_of, real_vocab
+from shardwright.registry.build.vocabs import VocabFile, encoder_of, real_vocab
 from shardwright.registry.context import Context
 from shardwright.registry.dataset.layout import Layout
 from shardwright.registry.errors import Error, UsageError, no_such

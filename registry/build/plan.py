@@ -8,16 +8,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from shardwright.registry import storage
-from shardwright.registry.build.code_hash import code_hash
+from shardwright.registry._util.hashes import json_sha256
+from shardwright.registry.build.fingerprint import code_hash
 from shardwright.registry.build.recipe import Recipe
 from shardwright.registry.build.settings import Settings
-from shardwright.registry.build.vocab_files import Lenders, with_real_vocabs
+from shardwright.registry.build.vocabs import Lenders, with_real_vocabs
 from shardwright.registry.dataset.layout import Layout
 from shardwright.registry.dataset.manifest import Manifest
-from shardwright.registry.errors import UsageError, brief, no_such, users_code
+from shardwright.registry.errors import UsageError, no_such, short_repr, wrap_user_errors
 from shardwright.registry.features import Feature
 from shardwright.registry.features.schema import check_features, feature_to_json, register_feature
-from shardwright.registry.hashes import json_sha256
 from shardwright.registry.options import as_json
 from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Source
@@ -27,7 +27,7 @@ class Plan:
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self.problem, self.settings = problem, settings
         self.lenders: Lenders = {}
-        with users_code(f"Reading what {problem.name} declares"):
+        with wrap_user_errors(f"Reading what {problem.name} declares"):
             self.layout = Layout(storage.data_dir(settings.data_dir), settings.name or problem.file_stem())
             self.recipe = Recipe.of(problem, settings)
             self.sources = checked_sources(problem.sources)
@@ -84,7 +84,7 @@ def checked_sources(sources: Mapping[str, Source]) -> dict[str, Source]:
     """With absolute paths, since a worker may run in another folder."""
     if not isinstance(sources, Mapping) or not all(isinstance(source, Source) for source in sources.values()):
         raise UsageError(
-            f'`sources` maps names to Sources, as in {{"text": Source(path="a.txt")}}; not {brief(sources)}.'
+            f'`sources` maps names to Sources, as in {{"text": Source(path="a.txt")}}; not {short_repr(sources)}.'
         )
     return {
         name: dataclasses.replace(source, path=list(map(storage.normalize, source.paths))) if source.paths else source

@@ -12,10 +12,10 @@ from contextlib import suppress
 from pathlib import PurePath
 
 from shardwright.registry import storage
+from shardwright.registry._util.hashes import file_sha256
 from shardwright.registry.dataset.layout import Commit, Layout
 from shardwright.registry.dataset.manifest import Manifest
-from shardwright.registry.errors import DataError, Error, some
-from shardwright.registry.hashes import file_sha256
+from shardwright.registry.errors import DataError, Error, join_truncated
 
 
 def publish(layout: Layout, manifest: Manifest, staged: Mapping[str, str], obsolete: Iterable[str] = ()) -> None:
@@ -25,7 +25,9 @@ def publish(layout: Layout, manifest: Manifest, staged: Mapping[str, str], obsol
     _check_lock(layout)
     if gone := sorted(paths.keys() - _waiting(layout, commit)):
         clear_stagings(layout)
-        raise Error(f"The work files of {some(gone, 3)} are gone from {layout.work()}. Run the same command again.")
+        raise Error(
+            f"The work files of {join_truncated(gone, 3)} are gone from {layout.work()}. Run the same command again."
+        )
     pending = _stage(layout, commit.to_bytes())
     try:
         storage.move(pending, layout.pending)
@@ -62,7 +64,8 @@ def _carry_out(layout: Layout, commit: Commit) -> None:
     if lost := sorted(left - arrived):
         _withdraw(layout, commit, arrived)
         raise Error(
-            f"A build of {layout.name} lost {some(lost, 3)} before it was published. Run the same command again."
+            f"A build of {layout.name} lost {join_truncated(lost, 3)} before it was published. "
+            "Run the same command again."
         )
     manifest = _stage(layout, commit.manifest.to_bytes())
 

@@ -8,18 +8,18 @@ import os
 from contextlib import closing
 
 from shardwright.registry import storage
+from shardwright.registry._util.hashes import file_sha256
 from shardwright.registry.build.adopt import describe_shards
-from shardwright.registry.build.generate import seeded
-from shardwright.registry.build.local_runner import LocalRunner
-from shardwright.registry.build.packing import stored_features
+from shardwright.registry.build.execution.local import LocalRunner
+from shardwright.registry.build.pipeline.generate import seeded
+from shardwright.registry.build.pipeline.pack import stored_features
 from shardwright.registry.build.plan import Plan
-from shardwright.registry.build.preparation import Preparation
 from shardwright.registry.build.recipe import Recipe
+from shardwright.registry.build.resolve import Preparation
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.layout import Layout
 from shardwright.registry.dataset.manifest import Manifest
-from shardwright.registry.errors import DataError, Error, UsageError, users_code
-from shardwright.registry.hashes import file_sha256
+from shardwright.registry.errors import DataError, Error, UsageError, wrap_user_errors
 
 log = logging.getLogger("shardwright")
 
@@ -34,7 +34,7 @@ def write_own_shards(prepared: Preparation) -> tuple[Manifest, dict[str, str]]:
     if not storage.is_remote(folder):
         os.makedirs(folder)
     assert job.problem is not None
-    with users_code(f"write_shards of {plan.name}"), seeded(plan.recipe.seed):
+    with wrap_user_errors(f"write_shards of {plan.name}"), seeded(plan.recipe.seed):
         job.problem.write_shards(folder, job.context())
     try:
         with closing(LocalRunner(plan.settings)) as runner:

@@ -9,7 +9,7 @@ from typing import get_args
 
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.layout import MAX_SHARDS
-from shardwright.registry.errors import UsageError, brief
+from shardwright.registry.errors import UsageError, short_repr
 from shardwright.registry.problem import Dealing, Problem
 from shardwright.registry.records.compression import Compression
 
@@ -37,7 +37,7 @@ class Recipe:
     def of(cls, problem: Problem, settings: Settings) -> Recipe:
         if not isinstance(problem.splits, Mapping) or not problem.splits:
             raise UsageError(
-                f'`splits` gives the shards of each split, as in {{"train": 4}}; not {brief(problem.splits)}.'
+                f'`splits` gives the shards of each split, as in {{"train": 4}}; not {short_repr(problem.splits)}.'
             )
         shards = dict(problem.splits)
         if settings.shards:

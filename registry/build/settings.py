@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from shardwright.registry.errors import UsageError, nearest, whole_number
+from shardwright.registry._util.units import MB, parse_size
+from shardwright.registry.errors import UsageError, did_you_mean, whole_number
 from shardwright.registry.records.compression import Compression
 from shardwright.registry.sources import Fetcher
 from shardwright.registry.storage import Location
-from shardwright.registry.units import MB, parse_size
 
 DEFAULT_SEED = 429459
 _COUNTS = ("workers", "shards", "max_cases", "max_length", "pack", "num_tasks")
@@ -60,7 +60,9 @@ class Settings:
     def of(cls, **given: Any) -> Settings:
         known = [field.name for field in dataclasses.fields(cls)]
         if name := next((name for name in given if name not in known), None):
-            raise UsageError(f"A build has no setting {name!r}.{nearest(name, known)} A problem's options go to `get`.")
+            raise UsageError(
+                f"A build has no setting {name!r}.{did_you_mean(name, known)} A problem's options go to `get`."
+            )
         return cls(**given)
 
     def __post_init__(self) -> None:

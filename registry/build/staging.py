@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 from shardwright.registry import storage
 from shardwright.registry.build.adopt import with_features
-from shardwright.registry.build.array_plan import ArrayPlan
-from shardwright.registry.build.packing import stored_features
-from shardwright.registry.build.pipeline import Pipeline
+from shardwright.registry.build.execution.job_array import ArrayPlan
+from shardwright.registry.build.execution.runner import Runner
+from shardwright.registry.build.execution.tasks import sweep
+from shardwright.registry.build.pipeline.pack import stored_features
+from shardwright.registry.build.pipeline.run import Pipeline
+from shardwright.registry.build.pipeline.spool import DamagedSpool
 from shardwright.registry.build.plan import Plan
-from shardwright.registry.build.preparation import LEARNT, Preparation, warn_of_space
 from shardwright.registry.build.publish import clear_stagings, finish_pending
 from shardwright.registry.build.ready_made import write_own_shards
-from shardwright.registry.build.runners import Runner
+from shardwright.registry.build.resolve import LEARNT, Preparation, warn_of_space
 from shardwright.registry.build.settings import Settings
-from shardwright.registry.build.spool import DamagedSpool
-from shardwright.registry.build.tasks import sweep
 from shardwright.registry.dataset.manifest import Manifest
 from shardwright.registry.errors import Error
 from shardwright.registry.problem import Problem, overrides

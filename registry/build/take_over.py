@@ -7,18 +7,18 @@ import dataclasses
 from shardwright.registry import catalog, storage
 from shardwright.registry.build.adopt import complete_splits, describe_shards
 from shardwright.registry.build.builder import after_build
-from shardwright.registry.build.local_runner import LocalRunner
-from shardwright.registry.build.packing import stored_features
+from shardwright.registry.build.execution.local import LocalRunner
+from shardwright.registry.build.pipeline.pack import stored_features
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.build.publish import publish
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.dataset.layout import Layout
 from shardwright.registry.dataset.manifest import Manifest, is_plain_name
-from shardwright.registry.dataset.shard_names import mixed_sets, sets_of, stem_of
-from shardwright.registry.dataset.subject import Subject
-from shardwright.registry.errors import DataError, UsageError, some
+from shardwright.registry.errors import DataError, UsageError, join_truncated
 from shardwright.registry.features import Feature
+from shardwright.registry.inspect.shard_names import mixed_sets, sets_of, stem_of
+from shardwright.registry.inspect.target import Target
 from shardwright.registry.problem import Problem
 
 
@@ -27,25 +27,25 @@ def adopt_name(layout: Layout, problem: Problem | None, runner: LocalRunner) -> 
     return _adopt(layout, problem, None, runner)
 
 
-def adopt_files(subject: Subject, name: str | None, runner: LocalRunner) -> Dataset:
-    folders = {file.removesuffix(storage.basename(file)) for file in subject.files}
+def adopt_files(target: Target, name: str | None, runner: LocalRunner) -> Dataset:
+    folders = {file.removesuffix(storage.basename(file)) for file in target.files}
     if len(folders) > 1:
         raise UsageError(
             f"A manifest lists the files of one folder, and these are in {len(folders)}. Move them together, or copy "
             "their records with `shardwright convert`."
         )
-    stems = set(map(stem_of, subject.files))
+    stems = set(map(stem_of, target.files))
     if not (name := name or (stems.pop() if len(stems) == 1 else None)):
         raise UsageError("These files' names give no name for the dataset. Choose one with --name.")
-    splits = {split: list(map(storage.basename, files)) for split, files in subject.splits.items()}
+    splits = {split: list(map(storage.basename, files)) for split, files in target.splits.items()}
     if odd := [file for files in splits.values() for file in files if not is_plain_name(file)]:
         raise UsageError(f"A manifest cannot list {odd[0]!r}, since not every system allows that name. Rename it.")
-    sets = sets_of(subject.files)
+    sets = sets_of(target.files)
     if mixed := next(iter(mixed_sets(sets)), None):
         one, other = mixed
         raise DataError(f"Cannot adopt {name}: it mixes sets of {int(other.total)} and {int(one.total)} shards.")
     if missing := [file for one, files in sets.items() for file in one.missing(set(files))]:
-        raise DataError(f"Cannot adopt {name}: the set is incomplete, without {some(missing)}.")
+        raise DataError(f"Cannot adopt {name}: the set is incomplete, without {join_truncated(missing)}.")
     # Under a problem's name, `build` would take these shards for that problem's.
     problem = catalog.get(name) if name in catalog.claims() else None
     return _adopt(Layout(storage.normalize(folders.pop()), name), problem, splits, runner)

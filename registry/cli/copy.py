@@ -6,7 +6,7 @@ import click
 
 from shardwright.registry import catalog, storage
 from shardwright.registry.build.builder import after_build
-from shardwright.registry.build.copying import copy_build
+from shardwright.registry.build.copy import copy_build
 from shardwright.registry.cli.flags import data_dir_flag
 from shardwright.registry.cli.output import print_splits
 from shardwright.registry.errors import UsageError

@@ -11,9 +11,9 @@ import click
 
 from shardwright.registry.cli.flags import import_flag, json_flag, set_flag
 from shardwright.registry.cli.output import one_line, print_json, print_table
-from shardwright.registry.cli.subject import stem_for
-from shardwright.registry.dataset.compare import Difference, differences
+from shardwright.registry.cli.target import stem_for
 from shardwright.registry.dataset.dataset import Dataset
+from shardwright.registry.inspect.diff import Difference, differences
 
 
 @click.command()

@@ -7,12 +7,12 @@ from typing import Any
 import click
 
 from shardwright.registry import catalog
+from shardwright.registry._util.units import format_size
 from shardwright.registry.build.plan import Plan
-from shardwright.registry.build.preparation import fetch_sources
+from shardwright.registry.build.resolve import fetch_sources
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.cli.flags import import_flag, set_flag, source_flags, split_flag
-from shardwright.registry.cli.output import counted, print_table
-from shardwright.registry.units import format_size
+from shardwright.registry.cli.output import pluralize, print_table
 
 
 @click.command()
@@ -25,6 +25,6 @@ def download(names: tuple[str, ...], options: dict[str, str], **flags: Any) -> N
     """Fetch and check sources, to build offline later."""
     for plan in [Plan(catalog.get(name, **options), Settings(**flags)) for name in names]:
         fetched = fetch_sources(plan, plan.splits).files.fetched.values()
-        print(f"{plan.name} has {counted(len(fetched), 'source')}")
-        places = [files.paths[0] if len(files.paths) == 1 else counted(len(files.paths), "file") for files in fetched]
+        print(f"{plan.name} has {pluralize(len(fetched), 'source')}")
+        places = [files.paths[0] if len(files.paths) == 1 else pluralize(len(files.paths), "file") for files in fetched]
         print_table(zip(places, (format_size(files.size) for files in fetched), strict=True), indent="  ")

@@ -6,16 +6,15 @@ from collections import Counter
 from contextlib import closing
 from typing import Any
 
-from shardwright.registry.build.file_map import map_files
-from shardwright.registry.build.local_runner import LocalRunner
+from shardwright.registry.build.execution.local import LocalRunner, map_files
+from shardwright.registry.build.freshness import Status
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.build.settings import Settings
-from shardwright.registry.build.status import Status
 from shardwright.registry.dataset.dataset import Dataset
-from shardwright.registry.dataset.scan import keys_of, scan_shard
-from shardwright.registry.dataset.subject import Subject
 from shardwright.registry.errors import DataError
 from shardwright.registry.features.schema import feature_to_json
+from shardwright.registry.inspect.scan import keys_of, scan_shard
+from shardwright.registry.inspect.target import Target
 from shardwright.registry.options import REQUIRED, as_json
 from shardwright.registry.problem import Problem, overrides
 from shardwright.registry.sources import Source
@@ -90,21 +89,21 @@ def build_facts(dataset: Dataset, status: Status, declared: Facts) -> Facts:
     }
 
 
-def file_facts(subject: Subject) -> Facts:
+def file_facts(target: Target) -> Facts:
     """With no manifest to ask, this reads the files whole."""
     with closing(LocalRunner(Settings())) as runner:
-        results = map_files(runner, f"{subject.name}: reading", scan_shard, subject.files)
-    scans = dict(zip(subject.files, results, strict=True))
+        results = map_files(runner, f"{target.name}: reading", scan_shard, target.files)
+    scans = dict(zip(target.files, results, strict=True))
     try:
         keys = keys_of(results)
     except DataError as error:
         raise DataError(f"The files do not belong together: {error}. `shardwright verify` says where.") from None
     return {
-        "name": subject.name,
+        "name": target.name,
         "compression": ", ".join(Counter(scan["compression"] or "none" for scan in results if scan["size"])),
         "splits": {
             split: {"shards": len(files)} | {key: sum(scans[f][key] for f in files) for key in ("examples", "size")}
-            for split, files in subject.splits.items()
+            for split, files in target.splits.items()
         },
         "keys": {key: seen._asdict() for key, seen in keys.items()},
     }

@@ -15,7 +15,7 @@ log = logging.getLogger("shardwright")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def together(*flags: Callable[[Any], Any]) -> Callable[[F], F]:
+def combine_flags(*flags: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for flag in reversed(flags):
             command = flag(command)
@@ -64,19 +64,19 @@ import_flag = click.option(
 set_flag = click.option(
     "--set", "options", metavar="KEY=VALUE", multiple=True, callback=pairs, help="Set an option of the problem."
 )
-subject_flags = together(
+target_flags = combine_flags(
     click.argument("names", metavar="NAME_OR_FILE...", nargs=-1, required=True), data_dir_flag, set_flag, import_flag
 )
 workers_flag = click.option("--workers", type=int, metavar="N", help="[default: the usable cores]")
 split_flag = click.option("--split", "splits", metavar="SPLIT", multiple=True, help="Only this split; may be repeated.")
-source_flags = together(
+source_flags = combine_flags(
     tmp_dir_flag,
     click.option("--offline", is_flag=True, default=None, help="Download nothing; list what is missing."),
     click.option("--mirror", metavar="URL_OR_DIR", help="Look for downloads here first."),
     click.option("--trust-local", is_flag=True, default=None, help="Use your copy of a file though its hash differs."),
 )
 # Their names are those of `Settings`.
-build_flags = together(
+build_flags = combine_flags(
     data_dir_flag,
     source_flags,
     split_flag,

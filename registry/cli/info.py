@@ -10,31 +10,31 @@ from typing import Any
 import click
 
 from shardwright.registry import catalog, storage
-from shardwright.registry.build.array_plan import ArrayProgress, array_progress
+from shardwright.registry._util.units import format_size
+from shardwright.registry.build.execution.job_array import ArrayProgress, array_progress
+from shardwright.registry.build.freshness import status_of
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.build.settings import Settings
-from shardwright.registry.build.status import status_of
 from shardwright.registry.cli.facts import Facts, build_facts, class_facts, file_facts, problem_facts
-from shardwright.registry.cli.flags import json_flag, subject_flags, tmp_dir_flag
+from shardwright.registry.cli.flags import json_flag, target_flags, tmp_dir_flag
 from shardwright.registry.cli.output import (
-    counted,
-    harmless,
+    escape_controls,
     one_line,
+    pluralize,
     print_fields,
     print_json,
     print_table,
     split_row,
 )
-from shardwright.registry.cli.subject import are_files, open_subject, stem_for
+from shardwright.registry.cli.target import are_files, open_target, stem_for
 from shardwright.registry.dataset.layout import Layout, built_names
-from shardwright.registry.dataset.summary import feature_in_words
-from shardwright.registry.errors import Error, UsageError, some
+from shardwright.registry.errors import Error, UsageError, join_truncated
+from shardwright.registry.inspect.summary import feature_in_words
 from shardwright.registry.options import REQUIRED
-from shardwright.registry.units import format_size
 
 
 @click.command()
-@subject_flags
+@target_flags
 @tmp_dir_flag
 @json_flag
 def info(
@@ -45,7 +45,7 @@ def info(
     Of a build, it says whether it is current, or why not.
     """
     if are_files(names, data_dir):
-        facts = file_facts(open_subject(names, data_dir, options))
+        facts = file_facts(open_target(names, data_dir, options))
     else:
         facts = _by_name(names[0], options, Settings(data_dir=data_dir, tmp_dir=tmp_dir))
     if as_json:
@@ -53,7 +53,7 @@ def info(
         return
     print(one_line(f"{facts['name']} {facts.get('version', '')}".strip()))
     if facts.get("description"):
-        print(harmless(facts["description"]))
+        print(escape_controls(facts["description"]))
     print()
     print_fields((key, value) for key, value in _overview(facts) if value)
     _section("Options", (_option(*item) for item in facts.get("options", {}).items()))
@@ -81,7 +81,7 @@ def _by_name(name: str, options: dict[str, str], settings: Settings) -> Facts:
             try:
                 facts |= _declared(name, options, settings)
             except UsageError as error:
-                if name not in catalog.claims() and (built := some(built_names(layout.data_dir), 10)):
+                if name not in catalog.claims() and (built := join_truncated(built_names(layout.data_dir), 10)):
                     raise UsageError(f"{error} The builds in {layout.data_dir}: {built}.") from None
                 raise
     return facts | {"job_array": array and array._asdict()}
@@ -109,7 +109,7 @@ def _overview(facts: Facts) -> Iterator[tuple[str, Any]]:
 def _status(facts: Facts) -> str:
     if not facts["built"]:
         if count := facts.get("shards_without_manifest"):
-            return f"{counted(count, 'shard')} with no manifest in {facts['data_dir']}; `verify --adopt` writes one"
+            return f"{pluralize(count, 'shard')} with no manifest in {facts['data_dir']}; `verify --adopt` writes one"
         needs_options = "options" in facts and "splits" not in facts
         hint = "; give its options with --set to see more" if needs_options else ""
         return f"not built in {facts['data_dir']}{hint}"
@@ -137,7 +137,7 @@ def _split(name: str, split: Facts) -> tuple[str, ...]:
     if "examples" in split:
         return split_row(name, split)
     holdout = f"{split['holdout'] * 100:g}% held out of train" if "holdout" in split else ""
-    return name, counted(split["shards"], "shard"), holdout
+    return name, pluralize(split["shards"], "shard"), holdout
 
 
 def _features(facts: Facts) -> Iterator[tuple[str, str]]:
@@ -149,7 +149,7 @@ def _features(facts: Facts) -> Iterator[tuple[str, str]]:
         total = sum(split["examples"] for split in facts["splits"].values())
         least = f"{seen['shortest']:,} to " if seen["shortest"] != seen["longest"] else ""
         share = f", in {seen['records']:,} of {total:,}" if seen["records"] < total else ""
-        yield key, f"{seen['kind']}, {least}{counted(seen['longest'], 'value')}{share}"
+        yield key, f"{seen['kind']}, {least}{pluralize(seen['longest'], 'value')}{share}"
 
 
 def _source(name: str, source: Facts) -> tuple[str, ...]:

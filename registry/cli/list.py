@@ -9,7 +9,7 @@ import click
 from shardwright.registry import catalog
 from shardwright.registry.cli.flags import import_flag, json_flag
 from shardwright.registry.cli.output import print_json, print_table
-from shardwright.registry.errors import UsageError, nearest
+from shardwright.registry.errors import UsageError, did_you_mean
 
 
 @click.command()
@@ -25,7 +25,7 @@ def list(pattern: str, as_json: bool) -> None:
     glob = pattern if set(pattern) & set("*?[") else f"*{pattern}*"
     names = [name for name in claims if fnmatchcase(name.lower(), glob.lower())]
     if not names and not as_json:
-        raise UsageError(f"No problem matches {pattern!r}.{nearest(pattern, claims)}")
+        raise UsageError(f"No problem matches {pattern!r}.{did_you_mean(pattern, claims)}")
     rows = []
     for name in names:
         cls = claims[name][0].cls

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from shardwright.registry import catalog
-from shardwright.registry.errors import UsageError, brief
+from shardwright.registry.errors import UsageError, short_repr
 
 _TEMPLATES = Path(__file__).with_name("plugin_template")
 _FILES = {
@@ -31,7 +31,7 @@ def new_plugin(name: str) -> None:
     """
     if len(name) > 60 or not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*", name):
         raise UsageError(
-            f"{brief(name)} cannot name a plugin. Use up to 60 ASCII letters, digits and single _, with a letter "
+            f"{short_repr(name)} cannot name a plugin. Use up to 60 ASCII letters, digits and single _, with a letter "
             "first, as in support_chats. The package is written into the current folder."
         )
     folder = Path(name)

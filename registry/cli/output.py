@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from shardwright.registry.units import format_size
+from shardwright.registry._util.units import format_size
 
 if TYPE_CHECKING:
     from shardwright.registry.dataset.dataset import Dataset
@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def harmless(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Text that a terminal shows and does not obey."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def one_line(value: object) -> str:
     """Harmless, and unable to pass for another row of a table."""
-    return re.sub("[\t\n\u2028\u2029]", lambda match: ascii(match[0])[1:-1], harmless(str(value)))
+    return re.sub("[\t\n\u2028\u2029]", lambda match: ascii(match[0])[1:-1], escape_controls(str(value)))
 
 
 def print_json(value: Any) -> None:
@@ -50,7 +50,7 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
         print(f"  {name:{width}}  " + f"\n{'':{width + 4}}".join(lines))
 
 
-def counted(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
@@ -69,5 +69,5 @@ def split_row(name: str, totals: Mapping[str, Any]) -> tuple[str, ...]:
     """A split's counts, and what it left out."""
     notes = [f"skipped {count:,}: {reason}" for reason, count in totals.get("skipped", {}).items()]
     notes += [f"{count:,} tokens {what}" for what, count in totals.get("tokens", {}).items()]
-    sizes = counted(totals["examples"], "example"), counted(totals["shards"], "shard"), format_size(totals["size"])
+    sizes = pluralize(totals["examples"], "example"), pluralize(totals["shards"], "shard"), format_size(totals["size"])
     return name, *sizes, "; ".join(notes)

@@ -8,8 +8,8 @@ import click
 
 from shardwright.registry import catalog, user_code
 from shardwright.registry.cli.flags import import_flag, json_flag
-from shardwright.registry.cli.output import harmless, print_json, print_table
-from shardwright.registry.errors import some
+from shardwright.registry.cli.output import escape_controls, print_json, print_table
+from shardwright.registry.errors import join_truncated
 from shardwright.registry.plugin_loader import Plugin, installed_plugins
 
 _ADDITIONS = ("problems", "features", "commands", "runners", "hooks")
@@ -27,7 +27,7 @@ def plugins(as_json: bool) -> None:
     if as_json:
         return print_json(entries)
     for entry in entries:
-        print(harmless(f"{entry['name']}  ({entry['package']} {entry['version']}".rstrip() + ")"))
+        print(escape_controls(f"{entry['name']}  ({entry['package']} {entry['version']}".rstrip() + ")"))
         print_table(_rows(entry), indent="  ")
     return None
 
@@ -46,5 +46,5 @@ def _entry(plugin: Plugin, claims: dict[str, list[catalog.Claim]]) -> dict[str, 
 def _rows(entry: dict[str, Any]) -> list[tuple[str, str]]:
     if entry["error"]:
         return [(title, entry[key]) for title, key in (("failed", "error"), ("at", "failed_at")) if entry[key]]
-    rows = [(kind, some(entry[kind], 8)) for kind in _ADDITIONS if entry[kind]]
+    rows = [(kind, join_truncated(entry[kind], 8)) for kind in _ADDITIONS if entry[kind]]
     return rows or [("added nothing", "A problem needs @registry.register, and a hook @registry.hookimpl.")]

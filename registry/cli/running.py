@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import click
 
-from shardwright.registry.cli.output import harmless
+from shardwright.registry.cli.output import escape_controls
 from shardwright.registry.errors import Error, UsageError
 
 FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
@@ -38,7 +38,7 @@ def run(make_command: Callable[[], click.Command], arguments: Sequence[str] | No
         print("Interrupted.", file=sys.stderr)
         code = INTERRUPTED
     except (Error, OSError) as error:
-        print(f"Error: {harmless(str(error))}", file=sys.stderr)
+        print(f"Error: {escape_controls(str(error))}", file=sys.stderr)
         code = WRONG_CALL if isinstance(error, UsageError) else FAILED
     sys.exit(code if isinstance(code, int) else 0)
 
@@ -62,7 +62,7 @@ class _Console(logging.Handler):
         self._said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = ("Warning: " if record.levelno >= logging.WARNING else "") + harmless(record.getMessage())
+        text = ("Warning: " if record.levelno >= logging.WARNING else "") + escape_controls(record.getMessage())
         if text not in self._said:
             self._said.add(text)
             print(text, file=sys.stderr)

@@ -10,12 +10,12 @@ from typing import Any
 
 import click
 
-from shardwright.registry.cli.flags import json_flag, subject_flags
-from shardwright.registry.cli.output import counted, harmless, print_fields
-from shardwright.registry.cli.subject import open_subject
-from shardwright.registry.dataset.subject import Subject
-from shardwright.registry.dataset.view import as_stored, decoded, in_words
+from shardwright.registry.cli.flags import json_flag, target_flags
+from shardwright.registry.cli.output import escape_controls, pluralize, print_fields
+from shardwright.registry.cli.target import open_target
 from shardwright.registry.errors import DataError
+from shardwright.registry.inspect.display import as_stored, decoded, format_value
+from shardwright.registry.inspect.target import Target
 from shardwright.registry.records.example import parse_example
 from shardwright.registry.records.reader import DamagedRecord, read_blocks
 
@@ -23,7 +23,7 @@ _MOST_CHARACTERS = 600
 
 
 @click.command()
-@subject_flags
+@target_flags
 @click.option("-n", "count", type=click.IntRange(0, 2**31 - 1), metavar="N", default=5, help="How many. [default: 5]")
 @click.option("--split", metavar="SPLIT", help="[default: train]")
 @click.option("--raw", is_flag=True, help="The keys as they are stored: ids in place of text and label names.")
@@ -41,27 +41,27 @@ def show(
 
     Long values are cut in the table. With --json they are whole, one example a line.
     """
-    subject = open_subject(names, data_dir, options)
-    split = subject.split_named(split)
+    target = open_target(names, data_dir, options)
+    split = target.split_named(split)
     shown = 0
-    for shown, example in enumerate(islice(_examples(subject, split, raw), count), 1):
+    for shown, example in enumerate(islice(_examples(target, split, raw), count), 1):
         if as_json:
             print(json.dumps(example))
         else:
-            total = f" of {subject.dataset.splits[split]:,}" if subject.dataset and subject.is_whole else ""
-            source = f"{subject.name}, {split}" if subject.dataset or len(subject.splits) > 1 else subject.name
+            total = f" of {target.dataset.splits[split]:,}" if target.dataset and target.is_whole else ""
+            source = f"{target.name}, {split}" if target.dataset or len(target.splits) > 1 else target.name
             if shown > 1:
                 print()
-            print(harmless(f"{source}: example {shown:,}{total}"))
-            print_fields((name, in_words(value, _MOST_CHARACTERS)) for name, value in example.items())
+            print(escape_controls(f"{source}: example {shown:,}{total}"))
+            print_fields((name, format_value(value, _MOST_CHARACTERS)) for name, value in example.items())
     if count and not shown:
-        click.echo(harmless(f"{subject.name} has {counted(0, 'example')} in {split}."), err=True)
+        click.echo(escape_controls(f"{target.name} has {pluralize(0, 'example')} in {split}."), err=True)
 
 
-def _examples(subject: Subject, split: str, raw: bool) -> Iterator[dict[str, Any]]:
-    features = {} if raw else subject.features
-    scalars = set() if raw or features else _scalar_keys(subject.splits[split])
-    for location, offset, record in subject.records(split):
+def _examples(target: Target, split: str, raw: bool) -> Iterator[dict[str, Any]]:
+    features = {} if raw else target.features
+    scalars = set() if raw or features else _scalar_keys(target.splits[split])
+    for location, offset, record in target.records(split):
         try:
             yield decoded(record, features) if features else as_stored(record, raw, scalars)
         except DataError as error:

@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from shardwright.registry import storage
+from shardwright.registry._util.lazy import np
 from shardwright.registry.cli.flags import source_flags
-from shardwright.registry.errors import DataError, Error, UsageError, brief
-from shardwright.registry.lazy import np
+from shardwright.registry.errors import DataError, Error, UsageError, short_repr
 from shardwright.registry.sources import Fetcher, Source, read_lines
 from shardwright.registry.vocab import (
     Bytes,
@@ -166,7 +166,7 @@ def _ids(line: str) -> list[int]:
     try:
         return [int(word) for word in line.strip().strip("[]").replace(",", " ").split()]
     except ValueError as error:
-        raise DataError(f"{brief(line)} is not a list of ids. Write them like 12 7 1.") from error
+        raise DataError(f"{short_repr(line)} is not a list of ids. Write them like 12 7 1.") from error
 
 
 def _as_typed(argument: str) -> str:

@@ -7,17 +7,17 @@ from functools import cached_property
 from typing import Any
 
 from shardwright.registry import storage
-from shardwright.registry.dataset import reading
+from shardwright.registry._util.hashes import sha256
 from shardwright.registry.dataset.layout import Layout, built_names
 from shardwright.registry.dataset.manifest import Split
-from shardwright.registry.dataset.order import OnError, Order
-from shardwright.registry.dataset.reading import Reading
-from shardwright.registry.dataset.stream import Stream
-from shardwright.registry.errors import DataError, UsageError, nearest, no_such
+from shardwright.registry.dataset.streaming import numpy_reader
+from shardwright.registry.dataset.streaming.numpy_reader import Reading
+from shardwright.registry.dataset.streaming.order import OnError, Order
+from shardwright.registry.dataset.streaming.stream import Stream
+from shardwright.registry.errors import DataError, UsageError, did_you_mean, no_such
 from shardwright.registry.features import Batch, Feature, Text
 from shardwright.registry.features.batch import encode_batch
 from shardwright.registry.features.schema import features_from_json
-from shardwright.registry.hashes import sha256
 from shardwright.registry.records.serialize import serialize_batch
 from shardwright.registry.vocab import Encoder
 
@@ -32,7 +32,7 @@ class Dataset:
             if self._layout.shards_on_disk():
                 missing, cure = f"{missing}, only shards with no manifest", f"shardwright verify {name} --adopt"
             raise UsageError(
-                f"{missing}.{nearest(name, built_names(self.data_dir))} Run `{cure}`, or name another data folder."
+                f"{missing}.{did_you_mean(name, built_names(self.data_dir))} Run `{cure}`, or name another data folder."
             )
         self.manifest, self._staged = commit.manifest, commit.staged
         self._encoders: dict[str, Encoder] = {}
@@ -82,7 +82,7 @@ class Dataset:
         what is lost in the result's `skipped`.
         """
         order = self._order(split, shuffle, seed, epochs, share, equal_shares, on_error)
-        return reading.examples(Stream(order, self.locate), self.features, start)
+        return numpy_reader.examples(Stream(order, self.locate), self.features, start)
 
     def batches(
         self,
@@ -100,7 +100,7 @@ class Dataset:
     ) -> Reading:
         """What `examples` gives, stacked and padded, `size` at a time. No batch spans two epochs."""
         order = self._order(split, shuffle, seed, epochs, share, equal_shares, on_error)
-        return reading.batches(Stream(order, self.locate), self.loaded_features(), start, size, drop_remainder)
+        return numpy_reader.batches(Stream(order, self.locate), self.loaded_features(), start, size, drop_remainder)
 
     def as_tf_dataset(
         self,
@@ -124,7 +124,7 @@ class Dataset:
         `batch_tokens` batches examples of like length, up to that many ids with their padding. `image_size` and then
         `map` apply to each example. `as_supervised` gives (inputs, targets): True, or the names of the two.
         """
-        from shardwright.registry.dataset.tf_dataset import Pipeline
+        from shardwright.registry.dataset.streaming.tf_reader import Pipeline
 
         order = self._order(split, shuffle, seed, epochs, share, equal_shares, on_error)
         options = batch_size, batch_tokens, drop_remainder, as_supervised, map, image_size
@@ -132,7 +132,7 @@ class Dataset:
 
     def feature_spec(self) -> dict[str, Any]:
         """What `tf.io.parse_example` needs for these records."""
-        from shardwright.registry.dataset.tf_values import feature_spec
+        from shardwright.registry.dataset.streaming.tf_values import feature_spec
 
         return feature_spec(self.loaded_features())
 

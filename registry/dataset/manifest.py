@@ -6,8 +6,8 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from shardwright.registry._util.hashes import json_sha256
 from shardwright.registry.errors import DataError
-from shardwright.registry.hashes import json_sha256
 from shardwright.registry.records.compression import Compression
 
 FORMAT = 1

@@ -11,9 +11,9 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
-from shardwright.registry.errors import DataError, brief
+from shardwright.registry._util.lazy import np, require, tf
+from shardwright.registry.errors import DataError, short_repr
 from shardwright.registry.features.base import Feature, Key, Stored
-from shardwright.registry.lazy import np, require, tf
 from shardwright.registry.records.columns import Array, Column
 from shardwright.registry.records.values import Values, as_list, flatten
 
@@ -58,7 +58,7 @@ class Audio(Feature):
         if samples.dtype.kind == "f" and np.all(np.abs(samples) <= 1):
             samples = np.minimum(np.rint(samples.astype(np.float64) * _FULL_SCALE), _FULL_SCALE - 1).astype(np.int16)
         if samples.dtype != np.int16:
-            raise DataError(f"expected a file, int16 samples or floats from -1 to 1, got {brief(value)}")
+            raise DataError(f"expected a file, int16 samples or floats from -1 to 1, got {short_repr(value)}")
         samples = samples[:, None] if samples.ndim == 1 else samples
         if samples.shape[1:] != (self.channels,) or self.samples not in (None, len(samples)):
             raise DataError(f"expected (samples, channels) of {(self.samples, self.channels)}, got {samples.shape}")
@@ -92,5 +92,5 @@ def _read_file(data: bytes) -> tuple[Array, int]:
     try:
         samples, rate = soundfile.read(io.BytesIO(data), always_2d=True)
     except soundfile.SoundFileError:
-        raise DataError(f"not a sound file: it begins {brief(data, 30)}") from None
+        raise DataError(f"not a sound file: it begins {short_repr(data, 30)}") from None
     return np.clip(samples, -1, 1), rate  # Lossy codecs overshoot a little.

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from shardwright.registry.errors import DataError, UsageError, nearest
+from shardwright.registry._util.lazy import np, pa
+from shardwright.registry.errors import DataError, UsageError, did_you_mean
 from shardwright.registry.features.base import Feature
-from shardwright.registry.lazy import np, pa
 from shardwright.registry.records.columns import Array, Column
 from shardwright.registry.records.example import check_key
 from shardwright.registry.records.values import Values, as_list
@@ -68,7 +68,7 @@ class BadValue(DataError):
         return DataError(f"In {where}, example {example} (counted from 0): {self}")
 
 
-def locating(name: str, values: Values, work: Callable[[Values], T]) -> T:
+def locate_bad_value(name: str, values: Values, work: Callable[[Values], T]) -> T:
     """`work(values)`; where that refuses them, a BadValue for the first row that it cannot take."""
     try:
         return work(values)
@@ -96,7 +96,9 @@ def encode_batch(features: Mapping[str, Feature], batch: Batch) -> dict[str, Col
     for name in batch.columns.keys() - features.keys():
         row = next((row for row, value in enumerate(as_list(batch.columns[name])) if value is not None), None)
         if row is not None:
-            raise BadValue(name, row, f"it is not among the features ({', '.join(features)}).{nearest(name, features)}")
+            raise BadValue(
+                name, row, f"it is not among the features ({', '.join(features)}).{did_you_mean(name, features)}"
+            )
     columns: dict[str, Column] = {}
     for name, feature in features.items():
         columns |= _encode(name, feature, batch)
@@ -104,7 +106,7 @@ def encode_batch(features: Mapping[str, Feature], batch: Batch) -> dict[str, Col
 
 
 def _encode(name: str, feature: Feature, batch: Batch) -> dict[str, Column]:
-    return locating(name, batch.values(name, feature.default), lambda values: feature.encode(name, values))
+    return locate_bad_value(name, batch.values(name, feature.default), lambda values: feature.encode(name, values))
 
 
 def _as_values(name: str, values: Any) -> Values:

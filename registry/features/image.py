@@ -8,11 +8,18 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import groupby
 from typing import Any
 
-from shardwright.registry.errors import DataError, UsageError, brief
+from shardwright.registry._util.lazy import np, tf
+from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.features.base import Feature, Key, Stored
-from shardwright.registry.features.image_files import MODES, ImageFile, checked_file, from_picture, open_picture, pixels
+from shardwright.registry.features.image_files import (
+    MODES,
+    ImageFile,
+    check_image_file,
+    encode_image,
+    open_image,
+    pixels,
+)
 from shardwright.registry.features.png import encode_pngs
-from shardwright.registry.lazy import np, tf
 from shardwright.registry.records.columns import Array, Column
 from shardwright.registry.records.values import Values, as_list, flatten
 
@@ -79,19 +86,21 @@ class Image(Feature):
         from PIL.Image import Image as Picture
 
         if isinstance(value, Picture):
-            return from_picture(value, self.shape[2])
+            return encode_image(value, self.shape[2])
         if isinstance(value, bytes):
-            return checked_file(value, self.shape[2], self.upright)
+            return check_image_file(value, self.shape[2], self.upright)
         if not isinstance(value, os.PathLike):
-            raise DataError(f"expected a file's bytes, a Path, a Pillow image or a uint8 array, got {brief(value)}")
+            raise DataError(
+                f"expected a file's bytes, a Path, a Pillow image or a uint8 array, got {short_repr(value)}"
+            )
         try:
             with open(value, "rb") as file:
-                return checked_file(file.read(), self.shape[2], self.upright)
+                return check_image_file(file.read(), self.shape[2], self.upright)
         except (OSError, DataError) as error:
             raise DataError(f"{value}: {error}") from None
 
     def read(self, name: str, stored: Stored) -> Array:
-        return pixels(open_picture(stored[f"{name}/encoded"][0]), self.shape[2])
+        return pixels(open_image(stored[f"{name}/encoded"][0]), self.shape[2])
 
     def read_tf(self, name: str, parsed: Mapping[str, Any]) -> Any:
         channels = self.shape[2]

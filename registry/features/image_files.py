@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from shardwright.registry.errors import DataError, brief
+from shardwright.registry._util.lazy import np
+from shardwright.registry.errors import DataError, short_repr
 from shardwright.registry.features.png import check_chunks, depth_and_alpha, encode_pngs
-from shardwright.registry.lazy import np
 from shardwright.registry.records.columns import Array
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class ImageFile(NamedTuple):
     width: int
 
 
-def open_picture(data: bytes, quick: bool = False) -> Picture:
+def open_image(data: bytes, quick: bool = False) -> Picture:
     """Decode a file whole. With `quick`, a JPEG is checked at an eighth of its size, and decoded only if it is used."""
     with _explained(data):
         picture = _opened(data)
@@ -69,7 +69,9 @@ def _explained(data: bytes) -> Iterator[None]:
             warnings.simplefilter("ignore")  # Pillow warns of bad EXIF, which does no harm here.
             yield
     except UnidentifiedImageError:
-        raise DataError(f"not an image: it begins {brief(data, 30)}" if data else "the image file is empty") from None
+        raise DataError(
+            f"not an image: it begins {short_repr(data, 30)}" if data else "the image file is empty"
+        ) from None
     except Exception as error:  # Pillow's readers raise whatever a damaged file leads them into.
         if isinstance(error, MemoryError):
             raise
@@ -87,16 +89,16 @@ def orientation(picture: Picture) -> int:
     return found if isinstance(found, int) and 1 <= found <= 8 else 1
 
 
-def checked_file(data: bytes, channels: int | None, upright: bool) -> ImageFile:
+def check_image_file(data: bytes, channels: int | None, upright: bool) -> ImageFile:
     """The file itself if it is a PNG or JPEG that needs no turning and that readers decode alike; else a new one."""
-    picture = open_picture(data, quick=True)
+    picture = open_image(data, quick=True)
     kind = _FORMATS.get(picture.format or "")
     turn = orientation(picture) if upright else 1
     if kind == "png":
         check_chunks(data)
     if kind and turn == 1 and _decoders_agree(picture, data, channels):
         return ImageFile(data, kind, picture.height, picture.width)
-    return from_picture(turned(picture, turn), channels, lossy=kind == "jpeg")
+    return encode_image(apply_orientation(picture, turn), channels, lossy=kind == "jpeg")
 
 
 def _decoders_agree(picture: Picture, data: bytes, channels: int | None) -> bool:
@@ -113,14 +115,14 @@ def _decoders_agree(picture: Picture, data: bytes, channels: int | None) -> bool
     return not is_keyed and (depth == 8 or (channels is None and not has_alpha))
 
 
-def turned(picture: Picture, turn: int) -> Picture:
+def apply_orientation(picture: Picture, turn: int) -> Picture:
     from PIL.Image import Transpose as T
 
     steps = T.FLIP_LEFT_RIGHT, T.ROTATE_180, T.FLIP_TOP_BOTTOM, T.TRANSPOSE, T.ROTATE_270, T.TRANSVERSE, T.ROTATE_90
     return picture if turn == 1 else picture.transpose(steps[turn - 2])
 
 
-def from_picture(picture: Picture, channels: int | None, lossy: bool = False) -> ImageFile:
+def encode_image(picture: Picture, channels: int | None, lossy: bool = False) -> ImageFile:
     """A PNG; or with `lossy`, for what was a JPEG, a JPEG of high quality."""
     from PIL import Image
 

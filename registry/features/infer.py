@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from shardwright.registry.errors import DataError
 from shardwright.registry.features.base import Feature
-from shardwright.registry.features.batch import BadValue, Batch, locating
+from shardwright.registry.features.batch import BadValue, Batch, locate_bad_value
 from shardwright.registry.features.image import Image
 from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.features.text import Text
@@ -49,7 +49,9 @@ class Inference:
         seen = {}
         for name, values in batch.columns.items():
             if name not in declared:
-                seen[name] = locating(name, values, partial(_observe_after, self.observed.get(name, Observed())))
+                seen[name] = locate_bad_value(
+                    name, values, partial(_observe_after, self.observed.get(name, Observed()))
+                )
         self.merge(seen)
 
     def merge(self, seen: Mapping[str, Observed]) -> None:

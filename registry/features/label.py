@@ -9,10 +9,10 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any
 
-from shardwright.registry.errors import DataError, UsageError, brief, nearest, some
+from shardwright.registry._util.lazy import np, pa
+from shardwright.registry.errors import DataError, UsageError, did_you_mean, join_truncated, short_repr
 from shardwright.registry.features.base import Feature, Key, Stored
 from shardwright.registry.features.tensor import Tensor
-from shardwright.registry.lazy import np, pa
 from shardwright.registry.records.columns import Array, Column, column, unpack
 from shardwright.registry.records.values import Values, flatten
 
@@ -36,10 +36,10 @@ class Label(Feature):
         listed = tuple(given) if isinstance(given, Iterable) else (given,)
         if isinstance(names, str | set | frozenset) or not all(isinstance(name, str) for name in listed):
             raise UsageError(
-                f"A Label takes a list of names, in the order of their ids, or a count; not {brief(names)}."
+                f"A Label takes a list of names, in the order of their ids, or a count; not {short_repr(names)}."
             )
         if repeated := [name for name, count in Counter(listed).items() if count > 1]:
-            raise UsageError(f"A Label's names must differ, but these stand twice: {some(repeated)}.")
+            raise UsageError(f"A Label's names must differ, but these stand twice: {join_truncated(repeated)}.")
         self._set(
             names=tuple(map(str, listed)),
             many=many,
@@ -81,7 +81,8 @@ class Label(Feature):
 
     def _id(self, label: str) -> int:
         if label not in self.ids:
-            raise DataError(f"the label {brief(label)} is not one of {some(self.names)}.{nearest(label, self.names)}")
+            hint = did_you_mean(label, self.names)
+            raise DataError(f"the label {short_repr(label)} is not one of {join_truncated(self.names)}.{hint}")
         return self.ids[label]
 
     def read(self, name: str, stored: Stored) -> Any:
@@ -97,7 +98,7 @@ class Label(Feature):
     def decode(self, value: Any) -> str | list[str] | None:
         ids = np.ravel(value)
         if np.ndim(value) > 1 or (ids.size and ids.dtype.kind not in "iu") or not (self.many or ids.size == 1):
-            raise DataError(f"expected the label of one example, got {brief(value)}")
+            raise DataError(f"expected the label of one example, got {short_repr(value)}")
         self._check(ids := ids[ids != _NONE] if self.many else ids)
         names = [self.names[label] for label in ids.tolist() if label != _NONE]
         return names if self.many else next(iter(names), None)

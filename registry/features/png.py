@@ -5,8 +5,8 @@ from __future__ import annotations
 import struct
 import zlib
 
+from shardwright.registry._util.lazy import np
 from shardwright.registry.errors import DataError
-from shardwright.registry.lazy import np
 from shardwright.registry.records.columns import Array
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"

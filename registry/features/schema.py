@@ -7,7 +7,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from shardwright.registry.errors import UsageError, brief
+from shardwright.registry.errors import UsageError, short_repr
 from shardwright.registry.features.audio import Audio
 from shardwright.registry.features.base import Feature, Key
 from shardwright.registry.features.image import Image
@@ -34,7 +34,7 @@ def check_features(features: Mapping[str, Feature]) -> None:
     for name, feature in features.items():
         if not isinstance(name, str) or not isinstance(feature, Feature):
             raise UsageError(
-                f"Features map names to values such as Text() or Tensor(); not {name!r}: {brief(feature)}."
+                f"Features map names to values such as Text() or Tensor(); not {name!r}: {short_repr(feature)}."
             )
         for key in feature.keys(name):
             if owners.setdefault(key, name) != name:

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from shardwright.registry.errors import DataError, UsageError, brief
+from shardwright.registry._util.lazy import np, tf
+from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.features.base import Feature, Key, Stored
 from shardwright.registry.features.tensor import Tensor
-from shardwright.registry.lazy import np, tf
 from shardwright.registry.records.columns import Column, unpack
 from shardwright.registry.records.values import Values, as_list
 
@@ -65,9 +65,9 @@ def _sorted_pair(value: Any) -> tuple[list[Any], list[Any]]:
             or len(value) != 2
             or not all(hasattr(half, "__len__") for half in value)
         ):
-            raise DataError(f"expected {{index: value}} or (indices, values), got {brief(value)}")
+            raise DataError(f"expected {{index: value}} or (indices, values), got {short_repr(value)}")
         if not len(value[0]) == len(value[1]) == len(set(value[0])):
-            raise DataError(f"expected one value for each distinct index, got {brief(value)}")
+            raise DataError(f"expected one value for each distinct index, got {short_repr(value)}")
         value = dict(zip(*value, strict=True))
     indices = sorted(value)
     return indices, [value[index] for index in indices]

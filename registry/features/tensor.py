@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from shardwright.registry.errors import DataError, UsageError, brief
+from shardwright.registry._util.lazy import np, pa, tf
+from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.features.base import Feature, Key, Shape, Stored
-from shardwright.registry.lazy import np, pa, tf
 from shardwright.registry.records.columns import Array, Column, Kind, binaries, column
 from shardwright.registry.records.values import Flat, Values, as_list, flatten
 
@@ -171,6 +171,6 @@ def _dtype_name(dtype: Any) -> str:
         known = np.dtype(object)
     if known.kind not in "biufcmM":
         raise UsageError(
-            f'{brief(dtype)} is no type for a Tensor. Use "int64", "float32", "bytes", "string" or NumPy\'s.'
+            f'{short_repr(dtype)} is no type for a Tensor. Use "int64", "float32", "bytes", "string" or NumPy\'s.'
         )
     return str(known.name)

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from shardwright.registry.errors import DataError, UsageError, brief
+from shardwright.registry._util.lazy import np, pa, pc
+from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.features.base import Feature, Key, Stored
-from shardwright.registry.lazy import np, pa, pc
 from shardwright.registry.records.columns import Column, column, offsets_of, unpack
 from shardwright.registry.records.values import Values, flatten
 from shardwright.registry.vocab import Encoder, Vocab, vocab_from_json, vocab_to_json
@@ -33,7 +33,9 @@ class Text(Feature):
 
     def __post_init__(self) -> None:
         if self.vocab is not None and not isinstance(self.vocab, Vocab):
-            raise UsageError(f"Text takes a vocabulary such as Subwords(8192) or Bytes(), not {brief(self.vocab)}.")
+            raise UsageError(
+                f"Text takes a vocabulary such as Subwords(8192) or Bytes(), not {short_repr(self.vocab)}."
+            )
         if self.vocab is None and self.separator is not None:
             raise UsageError("Text(separator=...) joins ids, so it needs a vocabulary.")
 
@@ -61,8 +63,8 @@ class Text(Feature):
         flat = flatten(values)
         if flat.item_type not in ("string", "empty"):
             if flat.item_type == "bytes":
-                raise DataError(f"expected a str, got {brief(flat.items[0].as_py())}; decode it")
-            raise DataError(f"expected a str, got {brief(flat.items[0].item())}")
+                raise DataError(f"expected a str, got {short_repr(flat.items[0].as_py())}; decode it")
+            raise DataError(f"expected a str, got {short_repr(flat.items[0].item())}")
         if any(len(shape) != (self.separator is not None) for shape in flat.shapes):
             raise DataError("expected one str, got a list" if self.separator is None else "expected a list of str")
         return column(flat.items if len(flat.items) else pa.array([], pa.large_string()), flat.offsets)
@@ -119,7 +121,7 @@ class Ids(Text):
 
     def __post_init__(self) -> None:
         if not isinstance(self.vocab, Vocab):
-            raise UsageError(f"Ids takes the vocabulary that its ids belong to, not {brief(self.vocab)}.")
+            raise UsageError(f"Ids takes the vocabulary that its ids belong to, not {short_repr(self.vocab)}.")
         self._set(eos=False)
 
     @property

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from shardwright.registry.lazy import np, pa
+from shardwright.registry._util.lazy import np, pa
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from shardwright.registry.errors import DataError, brief
-from shardwright.registry.lazy import np, tf
+from shardwright.registry._util.lazy import np, tf
+from shardwright.registry.errors import DataError, short_repr
 from shardwright.registry.records.columns import Array, Kind
 from shardwright.registry.records.serialize import serialize_batch
 from shardwright.registry.records.values import KINDS, flatten
@@ -38,7 +38,7 @@ def serialize_example(example: Mapping[str, Any]) -> bytes:
 
 def check_key(key: object) -> None:
     if not isinstance(key, str):
-        raise DataError(f"a feature's name must be a string, not {brief(key)}")
+        raise DataError(f"a feature's name must be a string, not {short_repr(key)}")
 
 
 def to_example(example: Mapping[str, Any]) -> Any:
@@ -76,7 +76,7 @@ def _parse(message: str, record: bytes) -> Any:
     try:
         return message_class.FromString(record)
     except decode_error:
-        raise DataError(f"the record is not a tf.{message}: it begins {brief(record, 40)}") from None
+        raise DataError(f"the record is not a tf.{message}: it begins {short_repr(record, 40)}") from None
 
 
 @cache

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from fastcrc.crc32 import iscsi as crc32c
 
-from shardwright.registry.lazy import np, pc
+from shardwright.registry._util.lazy import np, pc
 from shardwright.registry.records.columns import Array, Binaries, binaries, for_each_size, sizes, to_bytes
 from shardwright.registry.records.serialize import check_size, concatenate
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError
-from shardwright.registry.lazy import np, pa
 from shardwright.registry.records.columns import Array, Binaries, Column, Kind, binaries, contents, offsets_of, to_bytes
 from shardwright.registry.records.example import _parse
 from shardwright.registry.records.serialize import LIST_TAGS

@@ -8,8 +8,8 @@ from itertools import count, takewhile
 from typing import NamedTuple
 
 from shardwright.registry import storage
+from shardwright.registry._util.lazy import np
 from shardwright.registry.errors import DataError, UsageError
-from shardwright.registry.lazy import np
 from shardwright.registry.records.compression import decompressed
 from shardwright.registry.records.framing import FOOTER, HEADER, checksums, length_in
 from shardwright.registry.records.serialize import MAX_RECORD_SIZE

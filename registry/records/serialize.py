@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import partial
 
+from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.errors import DataError
-from shardwright.registry.lazy import np, pa, pc
 from shardwright.registry.records.columns import (
     Array,
     Binaries,

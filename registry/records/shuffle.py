@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
-from shardwright.registry.lazy import np, pa
+from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.records.columns import Array, Binaries, binaries, contents, offsets_of, sizes
 
 _BYTES_PER_RECORD = 40  # What keys, offsets and the sort take beside a record's own bytes.

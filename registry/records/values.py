@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Literal, TypeAlias
 
-from shardwright.registry.errors import DataError, brief
-from shardwright.registry.lazy import np, pa
+from shardwright.registry._util.lazy import np, pa
+from shardwright.registry.errors import DataError, short_repr
 from shardwright.registry.records.columns import Array, Column, Kind, column, offsets_of, unpack
 
 Values: TypeAlias = "list[Any] | Array | pa.Array"  # One feature's value for each example of a batch.
@@ -40,7 +40,7 @@ class Flat:
         if not len(self.items):
             return np.zeros(0, dtype)
         if not isinstance(self.items, np.ndarray):
-            raise DataError(f"expected {np.dtype(dtype)} values, got {brief(self.items[0].as_py())}")
+            raise DataError(f"expected {np.dtype(dtype)} values, got {short_repr(self.items[0].as_py())}")
         if self.ints_among_floats is not None and np.dtype(dtype).kind == "f":
             _cast(self.ints_among_floats, np.dtype(dtype))
         return _cast(self.items, np.dtype(dtype))
@@ -49,7 +49,7 @@ class Flat:
         if not len(self.items):
             return pa.array([], pa.large_binary())
         if isinstance(self.items, np.ndarray):
-            raise DataError(f"expected text or bytes, got {brief(self.items[0].item())}")
+            raise DataError(f"expected text or bytes, got {short_repr(self.items[0].item())}")
         return self.items.cast(pa.large_binary())
 
     def column(self, kind: Kind) -> Column:
@@ -131,7 +131,7 @@ def _walk(value: Any, items: list[Any]) -> tuple[int, ...]:
         shapes = {_walk(item, items) for item in value}
         if len(shapes) > 1:
             raise DataError(
-                f"its rows have different shapes ({brief(sorted(shapes))}); pad them, or store their lengths"
+                f"its rows have different shapes ({short_repr(sorted(shapes))}); pad them, or store their lengths"
             )
         return (len(value), *next(iter(shapes), ()))
     if isinstance(value, str):  # A subclass, such as an enum's member, counts by its content.
@@ -150,7 +150,7 @@ def _walk(value: Any, items: list[Any]) -> tuple[int, ...]:
     if value is None:
         raise DataError("a value is None; leave the example out, use an empty list, or give the feature a default")
     cure = 'give each field its own key, such as "a/b"' if isinstance(value, dict) else "convert it first"
-    raise DataError(f"cannot store a {type(value).__name__} ({brief(value)}); {cure}")
+    raise DataError(f"cannot store a {type(value).__name__} ({short_repr(value)}); {cure}")
 
 
 def _typed(items: list[Any], types: set[type], offsets: Array, shapes: set[tuple[int, ...]]) -> Flat:
@@ -160,7 +160,7 @@ def _typed(items: list[Any], types: set[type], offsets: Array, shapes: set[tuple
         ints = _integers([item for item in items if type(item) is int]) if int in types else None
         return Flat(np.array(items, complex if complex in types else float), offsets, shapes, ints)
     if not types <= {str, bytes}:
-        raise DataError(f"it mixes text and numbers: {brief(items)}")
+        raise DataError(f"it mixes text and numbers: {short_repr(items)}")
     try:
         return Flat(pa.array(items, pa.large_binary() if bytes in types else pa.large_string()), offsets, shapes)
     except UnicodeError as error:
@@ -173,7 +173,7 @@ def _integers(items: list[int]) -> Array:
     except OverflowError:
         if min(items) >= 0 and max(items) < 2**64:
             return np.array(items, np.uint64)
-        raise DataError(f"{brief(max(items, key=abs))} does not fit 64 bits; store it as text") from None
+        raise DataError(f"{short_repr(max(items, key=abs))} does not fit 64 bits; store it as text") from None
 
 
 def _cast(items: Array, dtype: Any) -> Array:
@@ -181,7 +181,7 @@ def _cast(items: Array, dtype: Any) -> Array:
         return items
     source, target = items.dtype.kind, dtype.kind
     if target not in {"f": "fc", "c": "c", "b": "biufc", "i": "biufc", "u": "biufc"}.get(source, source):
-        raise DataError(f"expected {dtype} values, got {brief(items[0].item())}")
+        raise DataError(f"expected {dtype} values, got {short_repr(items[0].item())}")
     with np.errstate(all="ignore"):
         cast = items.astype(dtype)
         if source in "fc":

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from shardwright.registry import storage
-from shardwright.registry.errors import DataError, brief
-from shardwright.registry.lazy import pa
+from shardwright.registry._util.lazy import pa
+from shardwright.registry._util.units import MB
+from shardwright.registry.errors import DataError, short_repr
 from shardwright.registry.records.columns import Binaries, contents
 from shardwright.registry.records.compression import Compression, Compressor, compression_by_name
 from shardwright.registry.records.framing import frame
 from shardwright.registry.records.serialize import check_size
-from shardwright.registry.units import MB
 
 
 class Written(NamedTuple):
@@ -43,7 +43,9 @@ def _batches(records: Iterable[bytes]) -> Iterator[Binaries]:
     held = 0
     for number, record in enumerate(records):
         if not isinstance(record, bytes | bytearray | memoryview):
-            raise DataError(f"Record {number} is {brief(record)}, not bytes. For a dict, call serialize_example first.")
+            raise DataError(
+                f"Record {number} is {short_repr(record)}, not bytes. For a dict, call serialize_example first."
+            )
         check_size(len(record))
         batch.append(bytes(record))
         held += len(record) + 64

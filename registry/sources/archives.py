@@ -19,7 +19,7 @@ from shardwright.registry.sources import limits, tar, unpack
 from shardwright.registry.sources.compression import codec_of, decompressed, open_file
 from shardwright.registry.sources.patterns import clean
 from shardwright.registry.sources.streams import BLOCK, Chunks, Window, damaged
-from shardwright.registry.stores import StoreError
+from shardwright.registry.storage.remote import StoreError
 
 log = logging.getLogger("shardwright")
 Wanted = Callable[[str], object]

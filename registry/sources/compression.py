@@ -12,7 +12,7 @@ from shardwright.registry import storage
 from shardwright.registry.errors import DataError
 from shardwright.registry.sources import limits
 from shardwright.registry.sources.streams import BLOCK, Chunks, Window, damaged
-from shardwright.registry.stores import StoreError
+from shardwright.registry.storage.remote import StoreError
 
 SUFFIXES = (".gz", ".tgz", ".bz2", ".tbz2", ".xz", ".txz", ".zst", ".zstd", ".tzst")
 _MAGIC = re.compile(

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from shardwright.registry import hashes, storage, stores
+from shardwright.registry import storage
+from shardwright.registry._util import hashes
+from shardwright.registry._util.progress import progress
+from shardwright.registry._util.units import MB
 from shardwright.registry.errors import DownloadError
-from shardwright.registry.progress import progress
-from shardwright.registry.units import MB
+from shardwright.registry.storage import remote
 
 _SECOND = 10**9
 # A file can change again without its times changing for one tick of the file system's clock.
@@ -92,7 +94,7 @@ def _stamps(locations: Sequence[str]) -> dict[str, _Stamp]:
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(16) as pool:  # Each is a request.
-        answers = pool.map(stores.size_and_version, locations)
+        answers = pool.map(remote.size_and_version, locations)
         return {location: _Stamp(*answer) for location, answer in zip(locations, answers, strict=True)}
 
 

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit, urlunsplit
 
-from shardwright.registry import hashes, storage
+from shardwright.registry import storage
+from shardwright.registry._util import hashes
+from shardwright.registry._util.progress import progress
+from shardwright.registry._util.units import MB
 from shardwright.registry.errors import DataError, DownloadError, Error
-from shardwright.registry.progress import progress
 from shardwright.registry.sources import checks, digests
 from shardwright.registry.sources.compression import decompressed
 from shardwright.registry.sources.source import Source, is_http, name_in_url, redact
-from shardwright.registry.stores import StoreError
-from shardwright.registry.units import MB
+from shardwright.registry.storage.remote import StoreError
 
 log = logging.getLogger("shardwright")
 TRUST = "--trust-local (trust_local=True, or SHARDWRIGHT_TRUST_LOCAL=1)"

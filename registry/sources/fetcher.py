@@ -7,7 +7,8 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shardwright.registry import hashes, storage
+from shardwright.registry import storage
+from shardwright.registry._util import hashes
 from shardwright.registry.errors import DownloadError, UsageError
 from shardwright.registry.sources import checks, paths
 from shardwright.registry.sources.digests import Digest, DigestCache

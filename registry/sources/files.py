@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO, TypeVar
 
 from shardwright.registry import storage
-from shardwright.registry.errors import DataError, UsageError, nearest, some
+from shardwright.registry.errors import DataError, UsageError, did_you_mean, join_truncated
 from shardwright.registry.sources import limits, unpack
 from shardwright.registry.sources.archives import Container, Loose, Tar, archive_at
 from shardwright.registry.sources.compression import SUFFIXES, codec_of, decompressed
@@ -38,7 +38,9 @@ class Files:
     def path(self) -> str:
         """The location of the one file."""
         if len(self._locations) != 1:
-            raise UsageError(f"This source has several files ({some(self._locations)}). Use .paths or .names().")
+            raise UsageError(
+                f"This source has several files ({join_truncated(self._locations)}). Use .paths or .names()."
+            )
         return self.paths[0]
 
     def names(self, pattern: str | None = None) -> list[str]:
@@ -113,7 +115,7 @@ class Files:
             if member is None:  # An archive made on a Mac has a hidden twin of each file.
                 fitting = list(filter(matcher("**"), fitting)) or fitting
             if len(fitting) != 1:
-                raise UsageError(f"Name one of the {len(fitting)} files in {self._title()}: {some(fitting)}.")
+                raise UsageError(f"Name one of the {len(fitting)} files in {self._title()}: {join_truncated(fitting)}.")
             member = fitting[0]
         origin = container.origin(member)
         return decompressed(container.open(member), origin, container.packed), origin
@@ -129,14 +131,16 @@ class Files:
         names = list(self._container().index)
         elsewhere = list(filter(matcher("**/" + wanted), names))
         hint = (
-            f" Did you mean {some(elsewhere, 3)}?" if elsewhere else nearest(wanted, names[:: len(names) // 2000 + 1])
+            f" Did you mean {join_truncated(elsewhere, 3)}?"
+            if elsewhere
+            else did_you_mean(wanted, names[:: len(names) // 2000 + 1])
         )
         what = (
             f"Nothing in {self._title()} matches"
             if is_pattern(wanted)
             else f"There is no file in {self._title()} named"
         )
-        return DataError(f"{what} {wanted!r}." + (hint or f" It holds {some(names) or 'no files'}."))
+        return DataError(f"{what} {wanted!r}." + (hint or f" It holds {join_truncated(names) or 'no files'}."))
 
     def _title(self) -> str:
         name, location = next(iter(self._locations.items()))

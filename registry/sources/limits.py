@@ -3,8 +3,8 @@
 import os
 import sys
 
+from shardwright.registry._util.units import MB, format_size
 from shardwright.registry.errors import DataError, UsageError
-from shardwright.registry.units import MB, format_size
 
 ALWAYS_ALLOWED = 256 * MB
 _VARIABLE = "SHARDWRIGHT_MAX_EXPANSION"

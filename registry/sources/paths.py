@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from shardwright.registry import storage
-from shardwright.registry.errors import DownloadError, UsageError, nearest
+from shardwright.registry.errors import DownloadError, UsageError, did_you_mean
 from shardwright.registry.sources.patterns import expand_braces, is_pattern, matcher
 
 
@@ -79,7 +79,7 @@ def _children(folder: str) -> list[tuple[str, bool]]:
 def _nothing(location: str) -> str:
     if storage.is_folder(location):
         return f"The folder {location} holds no files (hidden ones do not count)."
-    near = nearest(storage.basename(location), [name for name, _ in _children(_parent(location))[:2000]])
+    near = did_you_mean(storage.basename(location), [name for name, _ in _children(_parent(location))[:2000]])
     return (f"No file matches {location}." if is_pattern(location) else f"{location} does not exist.") + near
 
 

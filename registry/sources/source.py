@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from shardwright.registry import storage
 from shardwright.registry.errors import UsageError
-from shardwright.registry.stores import redact as redact
+from shardwright.registry.storage.remote import redact as redact
 
 _DIGITS = {"sha256": 64, "sha1": 40, "md5": 32}
 

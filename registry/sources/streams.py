@@ -4,8 +4,8 @@ import io
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, cast
 
+from shardwright.registry._util.units import KB
 from shardwright.registry.errors import DataError
-from shardwright.registry.units import KB
 
 BLOCK = 256 * KB
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import BinaryIO
 from zlib import adler32
 
+from shardwright.registry._util.units import MB
 from shardwright.registry.errors import DataError
 from shardwright.registry.sources.patterns import clean
 from shardwright.registry.sources.streams import BLOCK, damaged
-from shardwright.registry.units import MB
 
 HEADER = 512
 # A name, where its data starts, its size, and for a link the name of its target from the archive's root.

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import BinaryIO
 
 from shardwright.registry import storage
+from shardwright.registry._util.progress import progress
 from shardwright.registry.errors import DataError, Error
-from shardwright.registry.progress import progress
 from shardwright.registry.sources.compression import open_decompressed
 from shardwright.registry.sources.source import is_inside
 from shardwright.registry.sources.streams import BLOCK

@@ -15,10 +15,10 @@ import requests
 import urllib3
 
 from shardwright.registry import storage
+from shardwright.registry._util.progress import progress
+from shardwright.registry._util.units import KB, MB
 from shardwright.registry.errors import DownloadError
-from shardwright.registry.progress import progress
 from shardwright.registry.sources.source import drive_id, redact
-from shardwright.registry.units import KB, MB
 
 log = logging.getLogger("shardwright")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from shardwright.registry.lazy import np, pa
+from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.records.columns import Array, Binaries, binaries, contents, offsets_of
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from shardwright.registry.errors import DataError, UsageError, brief
-from shardwright.registry.lazy import np, pa, pc
+from shardwright.registry._util.lazy import np, pa, pc
+from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.vocab.arrays import count_table, numbers, to_strings
 
 PAD, EOS, UNKNOWN = "<pad>", "<EOS>", "<unk>"
@@ -98,7 +98,7 @@ class Vocab(ABC):
         object.__setattr__(self, name, int(value))
 
     def _wrong(self, name: str, wanted: str) -> UsageError:
-        return UsageError(f"{type(self).__name__}: {name} must be {wanted}, not {brief(getattr(self, name))}.")
+        return UsageError(f"{type(self).__name__}: {name} must be {wanted}, not {short_repr(getattr(self, name))}.")
 
     @abstractmethod
     def file_name(self, stem: str) -> str | None:

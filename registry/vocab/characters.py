@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from shardwright.registry.errors import DataError, brief
-from shardwright.registry.lazy import np, pa, pc
+from shardwright.registry._util.lazy import np, pa, pc
+from shardwright.registry.errors import DataError, short_repr
 from shardwright.registry.records.columns import Array, contents, offsets_of
 from shardwright.registry.vocab.arrays import code_points, count_table, id_lists, numbers, to_strings
 from shardwright.registry.vocab.base import EOS, PAD, UNKNOWN, Encoder, ListEncoder, Vocab, file_lines, most_frequent
@@ -42,7 +42,7 @@ class ByteEncoder(Encoder):
         try:
             return [byte + 2 for byte in text.encode()]
         except UnicodeEncodeError as error:
-            raise DataError(f"{brief(text)} has a lone surrogate, which UTF-8 cannot hold.") from error
+            raise DataError(f"{short_repr(text)} has a lone surrogate, which UTF-8 cannot hold.") from error
 
     def encode_batch(self, texts: pa.LargeStringArray) -> pa.LargeListArray:
         data, offsets = contents(texts)
@@ -96,7 +96,9 @@ class Characters(Vocab):
             except ValueError:
                 character = ""
             if len(character) != 1 or character in characters:
-                raise DataError(f"{origin}, line {number}: expected a new character in JSON quotes, not {brief(line)}.")
+                raise DataError(
+                    f"{origin}, line {number}: expected a new character in JSON quotes, not {short_repr(line)}."
+                )
             characters[character] = None
         return CharacterEncoder(characters)
 

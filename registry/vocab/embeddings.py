@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from shardwright.registry import storage
-from shardwright.registry.errors import UsageError, brief, some, whole_number
-from shardwright.registry.lazy import np
-from shardwright.registry.progress import progress
+from shardwright.registry._util.lazy import np
+from shardwright.registry._util.progress import progress
+from shardwright.registry.errors import UsageError, join_truncated, short_repr, whole_number
 from shardwright.registry.records.columns import Array
 from shardwright.registry.sources import Fetcher, Source
 from shardwright.registry.vocab.base import Encoder, Vocab
@@ -91,7 +91,7 @@ def embedding_matrix(
     Rows of `missing` words are "zeros", or "random" with the spread of the others; padding's is always zeros.
     """
     if missing not in ("random", "zeros"):
-        raise UsageError(f"missing must be 'random' or 'zeros', not {brief(missing)}.")
+        raise UsageError(f"missing must be 'random' or 'zeros', not {short_repr(missing)}.")
     seed = whole_number("seed", seed, least=0)
     if not isinstance(vocab, Encoder):
         vocab = load_encoder(vocab if isinstance(vocab, Vocab) else vocab_for_file(vocab))
@@ -129,7 +129,9 @@ def _opened(
     if member is None and len(names := files.names("**")) > 1:
         fitting = [name for name in names if dim and re.search(rf"(?<!\d){dim}d\b", name)]
         if len(fitting) != 1:
-            raise UsageError(f"There are several files to choose from: {some(names)}. Give `dim` or `member`.")
+            raise UsageError(
+                f"There are several files to choose from: {join_truncated(names)}. Give `dim` or `member`."
+            )
         member = fitting[0]
     with files.open(member) as file:
         yield VectorFile(file, files.paths[0] + (f" ({member})" if member else ""), dim, header)

@@ -10,9 +10,9 @@ from itertools import islice
 from typing import Any
 
 from shardwright.registry import storage
-from shardwright.registry.errors import DataError, UsageError, brief, nearest
-from shardwright.registry.lazy import pa
-from shardwright.registry.units import MB
+from shardwright.registry._util.lazy import pa
+from shardwright.registry._util.units import MB
+from shardwright.registry.errors import DataError, UsageError, did_you_mean, short_repr
 from shardwright.registry.vocab.arrays import to_strings
 from shardwright.registry.vocab.base import Encoder, Vocab, file_lines, merge_counts
 from shardwright.registry.vocab.characters import Bytes, Characters, begins_like_characters
@@ -39,7 +39,7 @@ def vocab_from_json(described: Mapping[str, Any]) -> Vocab:
     settings = dict(described)
     kind = str(settings.pop("kind", None))
     if kind not in KINDS:
-        raise DataError(f"{kind!r} is no kind of vocabulary that this version knows.{nearest(kind, KINDS)}")
+        raise DataError(f"{kind!r} is no kind of vocabulary that this version knows.{did_you_mean(kind, KINDS)}")
     try:
         return KINDS[kind](**settings)
     except TypeError as error:
@@ -65,7 +65,9 @@ def vocab_for_file(path: storage.Location) -> Vocab:
             "Give the tokenizer.json of the same model."
         )
     if lines and lines[0].startswith(("### SubwordTextEncoder", "#version:")):
-        raise DataError(f"{location} is another library's file (it begins with {brief(lines[0])}), with other ids.")
+        raise DataError(
+            f"{location} is another library's file (it begins with {short_repr(lines[0])}), with other ids."
+        )
     return Tokens(path=location)
 
 
@@ -81,7 +83,7 @@ def load_encoder(vocab: Vocab, path: storage.Location | None = None) -> Encoder:
 def learn_vocab(vocab: Vocab, texts: Iterable[str]) -> bytes:
     """The content of the vocabulary's file, learnt from `texts` in this process."""
     if isinstance(texts, str | bytes):
-        raise UsageError(f"A vocabulary is learnt from a list or generator of texts, not from {brief(texts)}.")
+        raise UsageError(f"A vocabulary is learnt from a list or generator of texts, not from {short_repr(texts)}.")
     tables: list[pa.Table] = []
     for batch in text_batches(islice(texts, vocab.max_samples)):
         tables.append(vocab.count(batch))
@@ -120,7 +122,7 @@ def text_batches(texts: Iterable[str]) -> Iterator[pa.LargeStringArray]:
         try:
             batch.append(str.encode(text))
         except (TypeError, UnicodeEncodeError) as error:
-            raise DataError(f"Text {number} must be a str that UTF-8 can hold, not {brief(text)}.") from error
+            raise DataError(f"Text {number} must be a str that UTF-8 can hold, not {short_repr(text)}.") from error
         size += len(text) + 16
         if size >= _BATCH_CHARACTERS:
             yield to_strings(batch)

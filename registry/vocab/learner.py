@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from shardwright.registry.lazy import np
+from shardwright.registry._util.lazy import np
 from shardwright.registry.records.columns import Array
 from shardwright.registry.vocab.arrays import code_points
 from shardwright.registry.vocab.base import EOS, PAD

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, ClassVar
 
-from shardwright.registry import lazy
+from shardwright.registry._util import lazy
+from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError, UsageError
-from shardwright.registry.lazy import np, pa
 from shardwright.registry.records.columns import offsets_of
 from shardwright.registry.vocab.arrays import id_lists
 from shardwright.registry.vocab.base import EOS, PAD, Encoder, Vocab

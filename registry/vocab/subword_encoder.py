@@ -7,10 +7,10 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cached_property
 
+from shardwright.registry._util.lazy import np, pa, pc
+from shardwright.registry._util.units import MB
 from shardwright.registry.errors import DataError
-from shardwright.registry.lazy import np, pa, pc
 from shardwright.registry.records.columns import binaries
-from shardwright.registry.units import MB
 from shardwright.registry.vocab.arrays import arrow, lay_out, numbers, to_binaries, to_strings
 from shardwright.registry.vocab.base import ListEncoder
 from shardwright.registry.vocab.escaping import ESCAPE_CHARACTERS, escape, escape_all, unescape

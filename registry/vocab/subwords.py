@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
-from shardwright.registry.errors import DataError, brief, some
-from shardwright.registry.lazy import np, pa, pc
+from shardwright.registry._util.lazy import np, pa, pc
+from shardwright.registry.errors import DataError, join_truncated, short_repr
 from shardwright.registry.records.columns import Array
 from shardwright.registry.vocab.arrays import arrow, numbers
 from shardwright.registry.vocab.base import EOS, PAD, Vocab, file_lines
@@ -75,12 +75,14 @@ class Subwords(Vocab):
         lines = file_lines(content, origin)
         if not begins_like_subwords(lines):
             raise DataError(
-                f"{origin} is not a subword vocabulary: it begins with {brief(lines[:2])}, not with '{PAD}_' and "
+                f"{origin} is not a subword vocabulary: it begins with {short_repr(lines[:2])}, not with '{PAD}_' and "
                 f"'{EOS}_'. Use Tokens for a list of words, and HuggingFace or SentencePiece for their files."
             )
         encoder = SubwordEncoder(parse_subwords(lines))
         if missing := sorted(ESCAPE_CHARACTERS - encoder.ids.keys()):
-            raise DataError(f"{origin} lacks the entries {some(missing)}, so it is cut short or edited. Restore it.")
+            raise DataError(
+                f"{origin} lacks the entries {join_truncated(missing)}, so it is cut short or edited. Restore it."
+            )
         for id_, token in enumerate(self.reserved, 2):
             if encoder.entries[id_ : id_ + 1] not in ([token], [escape(token, encoder.alphabet)]):
                 raise DataError(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from shardwright.registry.lazy import np
+from shardwright.registry._util.lazy import np
 from shardwright.registry.records.columns import Array
 from shardwright.registry.vocab.arrays import numbered
 

@@ -9,8 +9,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 from shardwright.registry import storage
-from shardwright.registry.errors import DataError, UsageError, brief
-from shardwright.registry.lazy import np, pa, pc
+from shardwright.registry._util.lazy import np, pa, pc
+from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.vocab.arrays import arrow, count_table, lay_out, numbers, to_binaries
 from shardwright.registry.vocab.base import EOS, PAD, UNKNOWN, ListEncoder, Vocab, file_lines, most_frequent
 from shardwright.registry.vocab.subwords import begins_like_subwords
@@ -95,7 +95,7 @@ def _with_reserved(entries: list[str], origin: str) -> list[str]:
             fault = "is not one token" if entry not in seen else "stands twice"
             fault = "is reserved, and belongs in the first two lines" if entry in reserved else fault
             raise DataError(
-                f"{origin}, line {number}: {brief(entry)} {fault}. "
+                f"{origin}, line {number}: {short_repr(entry)} {fault}. "
                 "Correct the file, or take its line numbers as the ids with reserve_ids=False (--no-reserve-ids)."
             )
         seen.add(entry)
@@ -113,9 +113,11 @@ def _read_replacements(path: str) -> dict[str, str]:
             continue
         cells = [cell.strip() for cell in line.strip().split("\t")]
         if len(cells) != 2 or not _is_word(cells[0]):
-            raise DataError(f"{path}, line {number}: expected a word, a tab and its replacement, not {brief(line)}.")
+            raise DataError(
+                f"{path}, line {number}: expected a word, a tab and its replacement, not {short_repr(line)}."
+            )
         if pairs.setdefault(cells[0], cells[1]) != cells[1]:
-            raise DataError(f"{path}, line {number}: {brief(cells[0])} already has another replacement. Keep one.")
+            raise DataError(f"{path}, line {number}: {short_repr(cells[0])} already has another replacement. Keep one.")
     return pairs
 
 
@@ -155,7 +157,7 @@ class TokenEncoder(ListEncoder):
         id_ = self.ids.get(word, self.unknown_id)
         if id_ is None:
             raise DataError(
-                f"{brief(word)} is not in the vocabulary, which has no unknown token. "
+                f"{short_repr(word)} is not in the vocabulary, which has no unknown token. "
                 "Add the word, or set `unknown` to a token of the vocabulary."
             )
         return id_

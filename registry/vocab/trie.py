@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from shardwright.registry.lazy import np, pa, pc
+from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.records.columns import Array, offsets_of
 from shardwright.registry.vocab.arrays import arrow, code_points, numbered, numbers
 from shardwright.registry.vocab.suffix_tree import walk

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import BinaryIO
 
-from shardwright.registry.errors import DataError, brief
-from shardwright.registry.lazy import np
+from shardwright.registry._util.lazy import np
+from shardwright.registry._util.units import MB
+from shardwright.registry.errors import DataError, short_repr
 from shardwright.registry.records.columns import Array
-from shardwright.registry.units import MB
 
 _BLOCK = 4 * MB  # Also the longest row.
 _LONGEST_WORD = 10_000
@@ -29,7 +29,9 @@ class VectorFile:
         first, _, rest = self._start.partition(b"\n")
         stated = re.fullmatch(rb"\s*(\d{1,12})[ \t]+(\d{1,6})\s*", first) if header is not False else None
         if header and not stated:
-            raise DataError(f"{origin} begins with {brief(first)}, which is no header of the form '<count> <dim>'.")
+            raise DataError(
+                f"{origin} begins with {short_repr(first)}, which is no header of the form '<count> <dim>'."
+            )
         self._count = int(stated[1]) if stated else None
         if stated:
             self._start, self.dim = rest, int(stated[2])
@@ -37,7 +39,7 @@ class VectorFile:
         else:
             self.dim, self._binary = _values_in(first), False
         if not self.dim:
-            raise DataError(f"{origin} is not GloVe or word2vec vectors in UTF-8: it begins with {brief(first)}.")
+            raise DataError(f"{origin} is not GloVe or word2vec vectors in UTF-8: it begins with {short_repr(first)}.")
         if dim not in (None, self.dim):
             raise DataError(f"{origin} has vectors of {self.dim} values, not {dim}.")
 
@@ -111,7 +113,7 @@ class VectorFile:
             bad = [next((row for row in rows if not all(map(_NUMBER.fullmatch, row[1].split(b" ")))), rows[0])]
         for word, _, number in bad:
             where = f"{self._origin}, {'vector' if self._binary else 'line'} {number}"
-            raise DataError(f"{where}: {brief(word)} has a value that is not a finite number.")
+            raise DataError(f"{where}: {short_repr(word)} has a value that is not a finite number.")
         return vectors
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from shardwright import registry
 from shardwright.plugins import beam
-from shardwright.registry.build import tasks
+from shardwright.registry.build.execution import tasks
 from shardwright.registry.build.settings import Settings
 from support.builds import column, numbers, problem_of, shardwright
 from support.spread import write_dice

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from shardwright import registry
-from shardwright.registry import lease, storage
+from shardwright.registry import storage
+from shardwright.registry.storage import lease
 from support.buckets import stored
 from support.clusters import wait_for
 
@@ -140,7 +141,7 @@ def test_a_living_holder_is_not_given_up(monkeypatch, replies):
     monkeypatch.setattr(lease, "time", SimpleNamespace(monotonic=lambda: sum(taken), sleep=lambda seconds: None))
     monkeypatch.setattr(lease, "_claims", lambda location: ["holder"] if pending else [])
     monkeypatch.setattr(lease, "_remove", removed.append)
-    monkeypatch.setattr(lease.stores, "read", read)
+    monkeypatch.setattr(lease.remote, "read", read)
     lease._wait_until_free("memory://lock", "building")
     assert not removed
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from shardwright import registry
-from shardwright.registry.build.local_runner import LocalRunner
+from shardwright.registry.build.execution.local import LocalRunner
 from shardwright.registry.build.settings import Settings
 
 COMMAND = [sys.executable, "-m", "shardwright.registry.cli"]

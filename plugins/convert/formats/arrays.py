@@ -20,8 +20,8 @@ from shardwright.plugins.convert.table import Table
 from shardwright.plugins.convert.text_files import BLOCK
 from shardwright.problems.formats.safe_pickle import load_pickle
 from shardwright.registry import DataError
-from shardwright.registry.errors import some
-from shardwright.registry.lazy import np, pa, require
+from shardwright.registry._util.lazy import np, pa, require
+from shardwright.registry.errors import join_truncated
 from shardwright.registry.records.columns import Array
 
 _ABOUT = re.compile(r"(.*_)?names|classes|DESCR")  # What scikit-learn and others say about the arrays.
@@ -63,7 +63,7 @@ class Arrays(Table):
                 # A pickle is loaded whole, so a second part would only load it again.
                 rows.end = None if any(isinstance(each, np.ndarray) for each in arrays.values()) else at + size
                 if left_out and at == 0:
-                    names = some(left_out)
+                    names = join_truncated(left_out)
                     rows.notes = [f"{one.origin}: these have no row for each example, and are left out: {names}."]
                 yield rows
 
@@ -91,7 +91,7 @@ def _with_rows(found: dict[str, Any], rules: Rules, origin: str) -> tuple[dict[s
         rules.check_names(found, [origin])
         raise DataError(f"{origin} holds no arrays.")
     if len({len(each) for each in arrays.values()}) > 1:
-        counts = some((f"{name} has {len(each):,}" for name, each in arrays.items()), 10)
+        counts = join_truncated((f"{name} has {len(each):,}" for name, each in arrays.items()), 10)
         raise DataError(f"The arrays of {origin} differ in their rows: {counts}. Pick those to keep with --columns.")
     return arrays, [name for name in wanted if name not in arrays]
 

@@ -14,8 +14,8 @@ from shardwright.plugins.convert.survey import Findings
 from shardwright.problems.formats.coco import Entry, in_parts, read_coco, with_boxes
 from shardwright.problems.formats.detection import detection_example, detection_features
 from shardwright.registry import Context, DataError, Examples, UsageError
-from shardwright.registry.errors import some
-from shardwright.registry.features.image_files import checked_file
+from shardwright.registry.errors import join_truncated
+from shardwright.registry.features.image_files import check_image_file
 
 
 class Coco(Converter):
@@ -50,7 +50,7 @@ class Coco(Converter):
                 try:
                     found = _find(image["file_name"], by_name, listing)
                     example = detection_example(image, found.read(context.files), context)
-                    checked_file(example["image"], 3, upright=True)
+                    check_image_file(example["image"], 3, upright=True)
                 except DataError as error:
                     reason = str(error).rstrip(".")
                     reason = reason if image["file_name"] in reason else f"{image['file_name']}: {reason}"
@@ -81,6 +81,10 @@ def _find(file_name: str, by_name: dict[str, list[Input]], listing: Input) -> In
     for test in tests:
         found = list(filter(test, found)) or found
     if len(found) != 1:
-        where = f"fits several files: {some(one.origin for one in found)}" if found else "is in none of the given paths"
+        where = (
+            f"fits several files: {join_truncated(one.origin for one in found)}"
+            if found
+            else "is in none of the given paths"
+        )
         raise DataError(f"{file_name} {where}")
     return found[0]

@@ -26,8 +26,8 @@ from shardwright.plugins.convert.survey import Findings
 from shardwright.plugins.convert.table import TextTable
 from shardwright.plugins.convert.text_files import LONGEST_ROW, is_utf8, read_blocks, undecodable
 from shardwright.registry import Context, DataError
-from shardwright.registry.errors import some
-from shardwright.registry.units import KB
+from shardwright.registry._util.units import KB
+from shardwright.registry.errors import join_truncated
 
 _HEAD = 128 * KB
 _TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum(me|ma)?|gesamt(summe)?|totaal|totale|итого|合計|合计|总计):?\s*")
@@ -85,8 +85,8 @@ class Csv(TextTable):
         for origin, names in headers.items():
             if lacking := known.keys() - names:
                 raise DataError(
-                    f"{origin} lacks columns that other files have: {some(sorted(map(repr, lacking)))}. Name those to "
-                    "keep with --columns; where a file lacks one, its values are missing."
+                    f"{origin} lacks columns that other files have: {join_truncated(sorted(map(repr, lacking)))}. "
+                    "Name those to keep with --columns; where a file lacks one, its values are missing."
                 )
 
     def _beginning(self, file: BinaryIO, one: Input) -> tuple[list[bytes], Dialect, list[Record]]:

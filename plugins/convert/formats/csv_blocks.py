@@ -12,8 +12,8 @@ from shardwright.plugins.convert.formats.csv_dialect import Dialect, Record, rec
 from shardwright.plugins.convert.formats.csv_header import Header
 from shardwright.plugins.convert.rows import Place, Reject, Rows
 from shardwright.plugins.convert.text_files import is_utf8, shown, undecodable
-from shardwright.registry.errors import brief
-from shardwright.registry.lazy import np, pa, pc
+from shardwright.registry._util.lazy import np, pa, pc
+from shardwright.registry.errors import short_repr
 from shardwright.registry.records.columns import Array, sizes
 
 _EMPTY_ROW = "empty row"
@@ -135,9 +135,9 @@ class CsvBlocks:
             return record.fault
         if len(cells) != len(names) and (len(cells) > len(names) or any(names[len(cells) :])):
             cause = "; a cell with a separator in it must be in quotes" if len(cells) > len(names) else ""
-            return f"the row has {len(cells)} cells, not {len(names)}: {brief(shown(text))}{cause}"
+            return f"the row has {len(cells)} cells, not {len(names)}: {short_repr(shown(text))}{cause}"
         if None in names and any(cell.strip() for name, cell in zip(names, cells, strict=False) if name is None):
-            return f"the row has a value in a column with no name: {brief(shown(text))}"
+            return f"the row has a value in a column with no name: {short_repr(shown(text))}"
         header = self._header.cells
         if len(header) > 1 and cells[1:] == header[1:] and cells[0].strip(_BOM + '"') == header[0]:
             return "the row repeats the header"

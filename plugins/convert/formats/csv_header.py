@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from shardwright.plugins.convert.formats.csv_dialect import NUMBER, Record, count_numbers, usual_width
 from shardwright.registry import DataError, UsageError
-from shardwright.registry.errors import brief, some
+from shardwright.registry.errors import join_truncated, short_repr
 
 _MOST_TITLE_ROWS = 30
 _NO_HEADER = "if there is none, pass --names A,B,... or --header 0"
@@ -72,18 +72,18 @@ def _doubt(head: Record, body: list[Record]) -> str | None:
     if _is_counting(names if names[0] else names[1:]):  # An index has no name.
         return None
     if number := next((name for name in names if NUMBER.fullmatch(name)), None):
-        return f"{brief(number)} is a number"
+        return f"{short_repr(number)} is a number"
     if len(body) > 1 and body[0].first > head.stop and body[1].first == body[0].stop and not _has_numbers(body[:1]):
         return "an empty row follows it"
     if _has_numbers(body):
         return None
     for at, name in enumerate(names):
         if len(name) > 60 or (" " in name and name.endswith((".", "!", "?"))) or name.count(" ") > 1:
-            return f"{brief(name)} reads like a sentence"
+            return f"{short_repr(name)} reads like a sentence"
         if name and name in _column(body, at):
-            return f"{brief(name)} is also a value of its column"
+            return f"{short_repr(name)} is also a value of its column"
         if any(sign in name for sign in ("://", "@")) or name.lower().endswith((".jpg", ".jpeg", ".png", ".wav")):
-            return f"{brief(name)} looks like a value"
+            return f"{short_repr(name)} looks like a value"
     return None
 
 
@@ -98,7 +98,7 @@ def _named(head: Record, body: list[Record], origin: str, given: list[str], note
         names.append(cell.strip() or (f"column_{at + 1}" if _column(body, at) else None))
     if repeated := [repr(name) for name, count in Counter(names).items() if name and count > 1]:
         raise DataError(
-            f"{origin}, line {head.first + 1}: the header has {some(repeated)} more than once. "
+            f"{origin}, line {head.first + 1}: the header has {join_truncated(repeated)} more than once. "
             f"Give other names with --names A,B,... --header {head.first + 1}."
         )
     return Header(names, head.cells, head.stop, notes)
@@ -158,4 +158,4 @@ def _has_numbers(rows: list[Record]) -> bool:
 
 
 def _shown(row: Record) -> str:
-    return brief(row.cells[: _used(row)], 80)
+    return short_repr(row.cells[: _used(row)], 80)

@@ -15,7 +15,7 @@ from shardwright.plugins.convert.rules import Rules
 from shardwright.plugins.convert.survey import PART_SIZE
 from shardwright.plugins.convert.table import Table, TextTable
 from shardwright.plugins.convert.text_files import BLOCK, is_utf8, undecodable
-from shardwright.registry.lazy import pa
+from shardwright.registry._util.lazy import pa
 
 _FILES_A_UNIT = 256
 

@@ -16,8 +16,8 @@ from shardwright.plugins.convert.rules import Rules
 from shardwright.plugins.convert.table import TextTable
 from shardwright.plugins.convert.text_files import is_utf8, read_blocks, shown, undecodable, whole_lines
 from shardwright.registry import DataError
-from shardwright.registry.errors import brief
-from shardwright.registry.units import KB
+from shardwright.registry._util.units import KB
+from shardwright.registry.errors import short_repr
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
@@ -119,7 +119,7 @@ class _JsonBlocks:
     def _object(self, text: bytes) -> dict[str, Any]:
         value = self._decode(text.decode())
         if type(value) is not dict:
-            raise ValueError(f"{brief(shown(text))} is no JSON object, so its values have no names")
+            raise ValueError(f"{short_repr(shown(text))} is no JSON object, so its values have no names")
         if _SURROGATE.search(text) and _has_half_characters(value):
             raise ValueError("a \\u escape is half of a character, as where an emoji was cut in two")
         if text.count(b"[") + text.count(b"{") > _DEEPEST and _depth(value) > _DEEPEST:
@@ -136,7 +136,7 @@ class _JsonBlocks:
 
 def _no_json(error: json.JSONDecodeError) -> str:
     near = error.doc[max(error.pos - 20, 0) : error.pos + 20]
-    return f"this is not JSON ({error.msg.removesuffix(' at')}, near {brief(near)})"
+    return f"this is not JSON ({error.msg.removesuffix(' at')}, near {short_repr(near)})"
 
 
 def _after_space(text: str, at: int) -> int:
@@ -145,7 +145,7 @@ def _after_space(text: str, at: int) -> int:
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) < len(pairs):
-        raise ValueError(f"the key {brief(Counter(key for key, _ in pairs).most_common(1)[0][0])} stands twice")
+        raise ValueError(f"the key {short_repr(Counter(key for key, _ in pairs).most_common(1)[0][0])} stands twice")
     return found
 
 

@@ -24,8 +24,8 @@ from shardwright.plugins.convert.text_files import (
     whole_lines,
 )
 from shardwright.registry import DataError, UsageError
-from shardwright.registry.lazy import np, pa
-from shardwright.registry.units import format_size
+from shardwright.registry._util.lazy import np, pa
+from shardwright.registry._util.units import format_size
 
 
 class Lines(TextTable):

@@ -15,7 +15,7 @@ from shardwright.plugins.convert.rules import Rules
 from shardwright.plugins.convert.table import Table
 from shardwright.plugins.convert.text_files import BLOCK
 from shardwright.registry import DataError
-from shardwright.registry.lazy import pa
+from shardwright.registry._util.lazy import pa
 
 
 class Parquet(Table):

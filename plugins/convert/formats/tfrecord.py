@@ -12,7 +12,7 @@ from shardwright.plugins.convert.rules import Rules
 from shardwright.plugins.convert.table import Table
 from shardwright.plugins.convert.text_files import BLOCK
 from shardwright.registry import DataError, parse_example
-from shardwright.registry.lazy import np, pa
+from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.records.compression import decompressed
 from shardwright.registry.records.framing import FOOTER, HEADER, length_in
 from shardwright.registry.records.parse import BadRecord, parse_batch

@@ -14,7 +14,7 @@ from shardwright.plugins.t2t.api.translate import TranslateProblem
 from shardwright.plugins.t2t.lacking import lacks
 from shardwright.problems import cifar, cnn_dailymail, imdb, lm1b, mnist, ptb, snli, wmt
 from shardwright.registry.build.plan import Plan
-from shardwright.registry.build.preparation import fetch_sources
+from shardwright.registry.build.resolve import fetch_sources
 
 C = TypeVar("C", bound=type)
 NAMESAKES: dict[Any, Any] = {}

@@ -8,8 +8,8 @@ from typing import Any
 from shardwright.plugins.t2t.lacking import lacks, refuse_overridden_hooks
 from shardwright.plugins.t2t.tf1 import gfile
 from shardwright.registry import storage
+from shardwright.registry._util.lazy import np
 from shardwright.registry.errors import DataError, UsageError
-from shardwright.registry.lazy import np
 from shardwright.registry.vocab.base import EOS, PAD, file_lines
 
 RESERVED_TOKENS = [PAD, EOS]

@@ -8,9 +8,9 @@ from typing import Any
 from shardwright.plugins.t2t.api import shard_files, text_encoder
 from shardwright.plugins.t2t.api.problem import Features, Problem, built_by_core, undefined
 from shardwright.plugins.t2t.lacking import Lacking
+from shardwright.registry._util.lazy import np, tf
 from shardwright.registry.errors import DataError
 from shardwright.registry.features.png import encode_pngs
-from shardwright.registry.lazy import np, tf
 
 __all__ = ["Image2ClassProblem", "ImageProblem", "encode_images_as_png", "image_generator"]
 

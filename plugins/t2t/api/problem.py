@@ -12,8 +12,8 @@ from shardwright.plugins.t2t import session
 from shardwright.plugins.t2t.api import shard_files, text_encoder
 from shardwright.plugins.t2t.lacking import lacks, refuse, refuse_overridden_hooks
 from shardwright.registry import catalog
+from shardwright.registry._util.lazy import tf
 from shardwright.registry.errors import UsageError
-from shardwright.registry.lazy import tf
 
 __all__ = ["DatasetSplit", "Problem", "SpaceID", "Text2TextProblem"]
 

@@ -8,7 +8,7 @@ from shardwright.plugins.t2t.adapter import adapter_for
 from shardwright.plugins.t2t.api.problem import Problem, base_name, default_name, instance_of
 from shardwright.plugins.t2t.lacking import LackingBase, refuse
 from shardwright.registry import catalog
-from shardwright.registry.errors import UsageError, brief
+from shardwright.registry.errors import UsageError, short_repr
 
 __all__ = [
     "default_name",
@@ -25,7 +25,7 @@ def register_problem(key_or_value: Any = None) -> Any:
 
     def register(cls: Any) -> Any:
         if not (isinstance(cls, type) and issubclass(cls, Problem | LackingBase)):
-            raise UsageError(f"register_problem takes a subclass of tensor2tensor's Problem, not {brief(cls)}.")
+            raise UsageError(f"register_problem takes a subclass of tensor2tensor's Problem, not {short_repr(cls)}.")
         setattr(cls, "name", key_or_value if isinstance(key_or_value, str) else default_name(cls))  # noqa: B010
         catalog.register(adapter_for(cls))
         return cls

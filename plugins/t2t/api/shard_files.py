@@ -12,9 +12,9 @@ from shardwright import registry
 from shardwright.plugins.t2t import session
 from shardwright.plugins.t2t.tf1 import gfile
 from shardwright.registry import storage
-from shardwright.registry.build.packing import first_fit, segmented_row
-from shardwright.registry.errors import Error, some
-from shardwright.registry.lazy import np
+from shardwright.registry._util.lazy import np
+from shardwright.registry.build.pipeline.pack import first_fit, segment_row
+from shardwright.registry.errors import Error, join_truncated
 
 log = logging.getLogger("shardwright")
 UNSHUFFLED_SUFFIX = "-unshuffled"
@@ -64,8 +64,10 @@ def generate_files(
     replaces = (now.staging or now.force) and all(map(now.owns, finished))
     if any(finished.values()) and not replaces:
         if missing := [path for path, exists in finished.items() if not exists]:
-            raise Error(f"A set of shards is incomplete, without {some(missing, 3)}. Delete the rest, and run again.")
-        log.info("Keeping %s, as they are there already.", some(finished, 2))
+            raise Error(
+                f"A set of shards is incomplete, without {join_truncated(missing, 3)}. Delete the rest, and run again."
+            )
+        log.info("Keeping %s, as they are there already.", join_truncated(finished, 2))
         return
     _write(generator, output_filenames, max_cases, cycle_every_n)
 
@@ -136,4 +138,4 @@ def pack_examples(
     names = ["inputs", "targets"] if has_inputs else ["targets"]
     sides = ([np.array(example[name]) for name in names] for example in examples)
     for members in first_fit(sides, packed_length, spacing, chop_long_sequences and not has_inputs, queue_size):
-        yield {"inputs": [0]} | {key: ids.tolist() for key, ids in segmented_row(names, members, spacing).items()}
+        yield {"inputs": [0]} | {key: ids.tolist() for key, ids in segment_row(names, members, spacing).items()}

@@ -10,7 +10,7 @@ from shardwright.plugins.t2t.api.encoders import RESERVED_TOKENS, TextEncoder, n
 from shardwright.plugins.t2t.lacking import lacks
 from shardwright.problems.formats.t2t_text import t2t_subwords
 from shardwright.registry import storage
-from shardwright.registry.errors import UsageError, brief
+from shardwright.registry.errors import UsageError, short_repr
 from shardwright.registry.vocab import SubwordEncoder, SubwordLearner, learn_vocab, parse_subwords, render_subwords
 from shardwright.registry.vocab.base import EOS, PAD, file_lines
 
@@ -113,7 +113,7 @@ class SubwordTextEncoder(TextEncoder):
 
 def _reserved(tokens: Sequence[str] | None) -> list[str]:
     if tokens is not None and list(tokens[:2]) != [PAD, EOS]:
-        raise UsageError(f"reserved_tokens must begin with {PAD} and {EOS}, unlike {brief(tokens)}.")
+        raise UsageError(f"reserved_tokens must begin with {PAD} and {EOS}, unlike {short_repr(tokens)}.")
     return list(RESERVED_TOKENS if tokens is None else tokens)
 
 

@@ -21,8 +21,8 @@ from shardwright.plugins.t2t.api.text_files import (
     txt_line_iterator,
 )
 from shardwright.registry import DataError, UsageError, parse_example, serialize_example
-from shardwright.registry.errors import brief
-from shardwright.registry.lazy import tf
+from shardwright.registry._util.lazy import tf
+from shardwright.registry.errors import short_repr
 
 __all__ = [
     "QuestionAndContext2TextProblem",
@@ -276,12 +276,12 @@ def checked(problem: Text2TextProblem, samples: Any, keys: list[str]) -> Iterato
     """What `generate_samples` gave, without its Nones."""
     where, wanted = f"generate_samples of {type(problem).__name__}", set(keys)
     if samples is None or isinstance(samples, dict):
-        raise DataError(f"{where} returned {brief(samples)}. It must yield its samples.")
+        raise DataError(f"{where} returned {short_repr(samples)}. It must yield its samples.")
     for sample in samples:
         if hasattr(sample, "keys") and wanted <= set(sample.keys()):
             yield sample
         elif sample is not None:
-            raise DataError(f"{where} must yield dicts with the keys {', '.join(keys)}; not {brief(sample)}.")
+            raise DataError(f"{where} must yield dicts with the keys {', '.join(keys)}; not {short_repr(sample)}.")
 
 
 def only_writes_samples(cls: type) -> bool:

@@ -14,8 +14,8 @@ from shardwright.plugins.t2t.api.text_problems import Samples, Text2TextProblem
 from shardwright.plugins.t2t.lacking import refuse
 from shardwright.plugins.t2t.tf1 import gfile
 from shardwright.registry import storage
+from shardwright.registry._util.hashes import json_sha256
 from shardwright.registry.errors import DataError
-from shardwright.registry.hashes import json_sha256
 
 __all__ = ["TranslateProblem", "compile_data"]
 log = logging.getLogger("shardwright")

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from shardwright.registry import read_records, storage
-from shardwright.registry.lazy import pa
+from shardwright.registry._util.lazy import pa
+from shardwright.registry._util.units import MB
 from shardwright.registry.records.columns import contents
 from shardwright.registry.records.compression import Compression, Compressor
 from shardwright.registry.records.framing import frame
-from shardwright.registry.units import MB
 
 _COMPRESSIONS: dict[Any, Compression | None]
 _COMPRESSIONS = {None: None, "": None, 0: None, 1: "zlib", "ZLIB": "zlib", 2: "gzip", "GZIP": "gzip"}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from shardwright.registry import Image, Label, storage
-from shardwright.registry.lazy import tf
+from shardwright.registry._util.lazy import tf
 from support import every_feature
 from support.builds import numbers, problem_of
 from support.every_feature import COUNT, KINDS, NAMES, assert_same, expected, picture

@@ -15,7 +15,7 @@ import pytest
 
 import support
 from shardwright import registry
-from shardwright.registry.hashes import file_sha256
+from shardwright.registry._util.hashes import file_sha256
 from support.builds import COMMAND, contents, numbers, problem_of, shardwright, work_files
 
 resource = pytest.importorskip("resource", reason="these use POSIX signals and limits")

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from shardwright import registry
-from shardwright.registry.build import environment, isolation, tasks
+from shardwright.registry.build.execution import environment, isolation, tasks
 from support.builds import column, contents, numbers, problem_of
 
 

@@ -7,13 +7,15 @@ import threading
 import pytest
 
 from shardwright import registry
-from shardwright.registry import Source, Subwords, Text, Tokens, lease, storage, stores
+from shardwright.registry import Source, Subwords, Text, Tokens, storage
+from shardwright.registry._util.hashes import file_sha256
 from shardwright.registry.build.builder import build
 from shardwright.registry.build.job import SourceFiles
 from shardwright.registry.build.publish import file_hashes
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.layout import Layout
-from shardwright.registry.hashes import file_sha256
+from shardwright.registry.storage import lease
+from shardwright.registry.storage import remote as stores
 from support.buckets import stored
 from support.builds import column, numbers, problem_of, shardwright
 

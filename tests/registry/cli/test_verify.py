@@ -7,11 +7,11 @@ from functools import partial
 import pytest
 
 from shardwright import registry
-from shardwright.registry.build.file_map import map_files
+from shardwright.registry._util.hashes import file_sha256
+from shardwright.registry.build.execution.local import map_files
 from shardwright.registry.dataset.manifest import Shard, Split
-from shardwright.registry.dataset.subject import Subject
-from shardwright.registry.dataset.verify import verify
-from shardwright.registry.hashes import file_sha256
+from shardwright.registry.inspect.target import Target
+from shardwright.registry.inspect.verify import verify
 from shardwright.registry.records.framing import header_for
 from support import every_feature
 from support.builds import COMMAND, Processes, contents, numbers
@@ -61,7 +61,7 @@ def test_seeded_damage_to_any_file_is_caught_and_named(compression):
 
 def test_a_flip_in_any_byte_is_placed_in_its_record():
     path = build_reviews() / DEV
-    content, subject = path.read_bytes(), Subject.of_files([str(path)])
+    content, subject = path.read_bytes(), Target.of_files([str(path)])
     for at in range(len(content)):
         path.write_bytes(flipped(content, at, at % 8))
         verdict = verify(subject, lambda check, files: list(map(check, files)))
@@ -180,7 +180,7 @@ def test_workers_find_the_same():
     (folder / SECOND).write_bytes(flipped((folder / SECOND).read_bytes(), 100))
     runner = Processes(2)
     try:
-        verdict = verify(Subject.of_build(registry.load("toy")), partial(map_files, runner, ""))
+        verdict = verify(Target.of_build(registry.load("toy")), partial(map_files, runner, ""))
     finally:
         runner.close()
     assert [(SECOND, *fault[1:3]) for fault in verdict.faults] == faults("toy")

@@ -8,7 +8,7 @@ import pytest
 
 from shardwright import registry
 from shardwright.registry import Bytes, DataError, Image, Label, Tensor, Text, UsageError
-from shardwright.registry.dataset import values
+from shardwright.registry.dataset.streaming import values
 from support import every_feature
 from support.builds import numbers, problem_of
 from support.every_feature import COUNT, KINDS, PLAIN, assert_same, expected, padded, picture

@@ -7,7 +7,7 @@ from PIL import Image as Pillow
 
 from shardwright import registry
 from shardwright.registry import Bytes, DataError, Image, Label, Tensor, Text, UsageError
-from shardwright.registry.lazy import tf
+from shardwright.registry._util.lazy import tf
 from support import every_feature
 from support.builds import numbers, problem_of
 from support.every_feature import COUNT, KINDS, PLAIN, assert_same, expected, padded, picture

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from shardwright import registry
-from shardwright.registry.features.image_files import checked_file, open_picture, orientation, pixels, sizes
+from shardwright.registry.features.image_files import check_image_file, open_image, orientation, pixels, sizes
 from support.images import noise, saved
 
 COLOURS, GREYS = Image.fromarray(noise(12, 16, 3)), Image.fromarray(noise(12, 16))
@@ -13,7 +13,7 @@ JPEG, PNG = saved(COLOURS, "JPEG"), saved(COLOURS)
 
 
 def read(file, channels=None):
-    return pixels(open_picture(file.data), channels)
+    return pixels(open_image(file.data), channels)
 
 
 @pytest.mark.parametrize("channels", [None, 3])
@@ -23,20 +23,20 @@ def read(file, channels=None):
     ids=["jpeg", "grey", "png", "alpha"],
 )
 def test_a_plain_file_is_untouched(data, kind, channels):
-    assert checked_file(data, channels, upright=True) == (data, kind, 12, 16)
+    assert check_image_file(data, channels, upright=True) == (data, kind, 12, 16)
 
 
 @pytest.mark.parametrize("kind", ["BMP", "TIFF", "WEBP", "PPM", "GIF"])
 def test_other_formats_become_png_without_loss(kind):
     picture = COLOURS.quantize(16).convert("RGB")
-    file = checked_file(saved(picture, kind, lossless=True), 3, upright=True)
+    file = check_image_file(saved(picture, kind, lossless=True), 3, upright=True)
     assert file.format == "png"
     assert np.array_equal(read(file), picture)
 
 
 def test_cmyk_becomes_rgb():
-    file = checked_file(saved(Image.new("CMYK", (8, 8), (0, 255, 255, 0)), "JPEG"), None, upright=True)
-    assert open_picture(file.data).mode == "RGB"
+    file = check_image_file(saved(Image.new("CMYK", (8, 8), (0, 255, 255, 0)), "JPEG"), None, upright=True)
+    assert open_image(file.data).mode == "RGB"
     assert np.allclose(read(file), [255, 0, 0], atol=2)
 
 
@@ -46,22 +46,22 @@ def test_exif_turns_the_pixels_once(kind, turn):
     ramp = np.add.outer(np.arange(20) * 8, np.arange(40) * 2).astype(np.uint8)
     data = saved(ramp, kind, orientation=turn)
     wanted = np.array(ImageOps.exif_transpose(Image.open(io.BytesIO(saved(ramp, orientation=turn)))))
-    file = checked_file(data, 1, upright=True)
+    file = check_image_file(data, 1, upright=True)
     assert (file.height, file.width) == wanted.shape == sizes(data)[1][::-1]
     assert np.allclose(read(file)[..., 0], wanted, atol=4 if kind == "JPEG" else 0)
-    assert orientation(open_picture(file.data)) == 1
+    assert orientation(open_image(file.data)) == 1
 
 
 def test_turning_can_be_declined():
     data = saved(COLOURS, "JPEG", orientation=6)
-    assert checked_file(data, 3, upright=False) == (data, "jpeg", 12, 16)
+    assert check_image_file(data, 3, upright=False) == (data, "jpeg", 12, 16)
     assert sizes(data) == ((16, 12), (12, 16))
 
 
 @pytest.mark.parametrize("exif", [b"Exif\0\0garbage", b"Exif\0\0MM\0*\xff\xff\xff\xff", b"Exif\0\0II*\0\x08\0\0\0\x09"])
 def test_broken_exif_does_no_harm(exif):
     data = saved(COLOURS, "JPEG", exif=exif)
-    assert checked_file(data, 3, upright=True).data == data
+    assert check_image_file(data, 3, upright=True).data == data
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_broken_exif_does_no_harm(exif):
 )
 def test_a_bad_file_is_refused(data, message):
     with pytest.raises(registry.DataError, match=message):
-        checked_file(data, None, upright=True)
+        check_image_file(data, None, upright=True)
 
 
 @pytest.mark.full
@@ -98,6 +98,6 @@ def test_tensorflow_and_pillow_get_the_same_pixels(channels):
         "two JPEGs in one": saved(COLOURS, "MPO", save_all=True, append_images=[COLOURS.rotate(90)]),
     }
     for name, data in files.items():
-        file = checked_file(data, channels, upright=True)
+        file = check_image_file(data, channels, upright=True)
         decoded = registry.Image((None, None, channels)).read_tf("image", {"image/encoded": file.data})
         assert np.array_equal(decoded, read(file, channels)), name

@@ -13,8 +13,8 @@ import pytest
 import trustme
 
 from shardwright.registry import storage
+from shardwright.registry._util.hashes import sha256
 from shardwright.registry.errors import DownloadError, UsageError
-from shardwright.registry.hashes import sha256
 from shardwright.registry.sources import Fetcher, Source, maybe_download, web
 from support.servers import serve
 

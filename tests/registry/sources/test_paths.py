@@ -4,8 +4,8 @@ import os
 import pytest
 
 from shardwright.registry import storage
+from shardwright.registry._util.hashes import sha256
 from shardwright.registry.errors import DownloadError
-from shardwright.registry.hashes import sha256
 from shardwright.registry.sources import Fetcher, Source, digests
 
 NAMES = ["a.txt", "b.csv", "b[1].txt", "b1.txt", "s[x]/c.txt", "sub/c.txt", "sub/deep/d.txt"]

@@ -1,0 +1,1 @@
+"""Where tasks run: runners, task results, remote workers and job arrays."""

@@ -1,0 +1,107 @@
+"""The runner that uses this machine's cores."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from shardwright.registry import storage
+from shardwright.registry._util import progress
+from shardwright.registry._util.units import MB
+from shardwright.registry.build.execution.runner import Runner
+from shardwright.registry.build.settings import Settings
+from shardwright.registry.errors import Error
+
+
+class LocalRunner(Runner):
+    """Fresh processes from loky, which need no `__main__` guard and are safe beside TensorFlow."""
+
+    is_local = True
+
+    def __init__(self, settings: Settings) -> None:
+        self.workers = settings.worker_count()
+        self._pool: Any = None
+
+    def is_worth_using(self, tasks: int, size: int | None) -> bool:
+        # Starting the processes takes about as long as a few megabytes do.
+        return self._pool is not None or (min(self.workers, tasks) > 1 and (size is None or size > 4 * MB))
+
+    def map(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
+        import loky
+
+        if self._pool is None:
+            self._pool = loky.ProcessPoolExecutor(
+                self.workers, initializer=_start_worker, initargs=(os.getpid(),), env=one_thread()
+            )
+        try:
+            for future in loky.as_completed([self._pool.submit(function, task) for task in tasks]):
+                yield future.result()
+        except loky.BrokenProcessPool as error:
+            raise Error(
+                "A worker died, as happens when memory runs out or native code crashes. The same command goes on from "
+                "the finished parts; if it fails again, try fewer --workers or a smaller --memory."
+            ) from error
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(kill_workers=True)
+            self._pool = None
+
+
+def one_thread() -> dict[str, str]:
+    """Variables for a worker, which has one core to itself, unless the user has set them."""
+    return {name: os.environ.get(name, "1") for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")}
+
+
+def _start_worker(parent: int) -> None:
+    progress.enabled = False
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C, and stops its workers.
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+
+
+def _exit_with(parent: int) -> None:
+    """A parent that is killed cannot stop its workers, so they watch it."""
+    import psutil
+
+    try:
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.1)
+    finally:
+        os._exit(1)
+
+
+T = TypeVar("T")
+
+
+def map_files(runner: LocalRunner, title: str, function: Callable[[str], T], locations: list[str]) -> list[T]:
+    sizes = file_sizes(locations)
+    total, results = sum(sizes.values()), {}
+    # Reading a byte is many times cheaper than building it, which is what the runner reckons with.
+    mapper: Any = runner.map if runner.is_worth_using(len(locations), total // 32) else map
+    with progress.progress(title, total, "bytes") as advance:
+        for location, result in mapper(partial(_with_location, function), locations):
+            results[location] = result
+            advance(sizes[location])
+    return [results[location] for location in locations]
+
+
+def file_sizes(locations: list[str]) -> dict[str, int]:
+    """0 for a file that cannot be found: whoever reads it says why."""
+
+    def size(location: str) -> int:
+        try:
+            return storage.size(location)
+        except OSError:
+            return 0
+
+    return dict(zip(locations, storage.for_each(locations[0], size, locations), strict=True)) if locations else {}
+
+
+def _with_location(function: Callable[[str], T], location: str) -> tuple[str, T]:
+    return location, function(location)

@@ -1,0 +1,138 @@
+"""A generator's examples, gathered into batches of bounded size."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from shardwright.registry._util.lazy import np, pa
+from shardwright.registry._util.units import MB
+from shardwright.registry.errors import DataError, short_repr
+from shardwright.registry.features import Batch
+from shardwright.registry.records.serialize import check_size
+from shardwright.registry.records.values import Values
+
+BATCH_SIZE = 4 * MB
+_VALUE_SIZE = 32  # What Python takes for a number, and to hold any value.
+_NUMBERS = frozenset({int, float, bool, type(None)})
+
+
+def batches(examples: Iterable[Any], most: int | None = None) -> Iterator[tuple[Batch, int]]:
+    """Batches with their rough sizes, until there are at least `most` examples. A None is passed over.
+
+    Values are copied as they come, since generators often fill one dict or buffer again and again. A yielded Batch is
+    not, so be done with each batch before asking for the next.
+    """
+    rows = keys, values, widths = _Rows([], [], [])
+    held, left = 0, -1 if most is None else most
+    for example in examples:
+        if type(example) is not dict:
+            if example is None:
+                continue
+            if isinstance(example, Batch):
+                if widths:
+                    yield rows.take(), held
+                    held = 0
+                yield from _pieces(example)
+                if 0 <= left <= len(example):
+                    return
+                left -= len(example)
+                continue
+            if not isinstance(example, Mapping):
+                raise DataError(f"a generator must yield dicts of features, not {short_repr(example)}")
+        for value in example.values():
+            if (kind := type(value)) is str or kind is bytes:
+                held += len(value)
+            elif kind not in _NUMBERS:
+                value, size = _snapshot(value)
+                held += size
+            values.append(value)
+        keys += example
+        widths.append(width := len(example))
+        held += _VALUE_SIZE * width + 1
+        left -= 1
+        if held >= BATCH_SIZE:
+            rows.check_last_size()
+            yield rows.take(), held
+            held = 0
+        if left == 0:
+            break
+    if widths:
+        yield rows.take(), held
+
+
+class _Rows(NamedTuple):
+    """Dicts laid end to end, so that a column is one slice wherever all have the same keys."""
+
+    keys: list[str]
+    values: list[Any]
+    widths: list[int]
+
+    def check_last_size(self) -> None:
+        """Refuse a value that no record could hold, before it is copied or spooled."""
+        for name, value in zip(self.keys[-self.widths[-1] :], self.values[-self.widths[-1] :], strict=True):
+            if isinstance(value, str | bytes):
+                check_size(len(value), f"the value of {name!r}")
+
+    def take(self) -> Batch:
+        """The rows so far, which are then forgotten."""
+        if not all(self.widths):
+            raise DataError("a generator yielded an empty dict")
+        names = self.keys[: self.widths[0]]
+        if self.keys == names * len(self.widths):
+            columns = {name: self.values[at :: len(names)] for at, name in enumerate(names)}
+        else:
+            pairs = zip(self.keys, self.values, strict=True)
+            rows = [dict(islice(pairs, width)) for width in self.widths]
+            columns = {name: [row.get(name) for row in rows] for name in dict.fromkeys(self.keys)}
+        for items in self:
+            items.clear()
+        return Batch(columns)
+
+
+def _snapshot(value: Any) -> tuple[Any, int]:
+    """A copy that later changes do not reach, and its rough size."""
+    if isinstance(value, str | bytes):
+        return value, len(value)
+    if isinstance(value, list | tuple):
+        if _NUMBERS.issuperset(map(type, value)):
+            return list(value), 16 * len(value)
+        items = [_snapshot(item) for item in value]
+        return [item for item, _ in items], sum(size + _VALUE_SIZE for _, size in items)
+    if isinstance(value, np.generic):
+        return value, 0
+    if isinstance(value, np.ndarray):
+        return _snapshot(value.tolist()) if value.dtype == object else (value.copy(), value.nbytes + 100)
+    if isinstance(value, bytearray | memoryview):
+        return _snapshot(bytes(value))
+    if isinstance(value, os.PathLike):  # It stands for its file, which a worker reads from another folder.
+        return Path(value).absolute(), os.path.getsize(value) if os.path.isfile(value) else 0
+    if hasattr(value, "getbands"):  # A Pillow image.
+        return value.copy(), 4 * value.width * value.height
+    if hasattr(value, "__array__"):
+        return _snapshot(np.asarray(value))
+    try:
+        return copy.deepcopy(value), 64 * len(value) if hasattr(value, "__len__") else 0
+    except TypeError:
+        raise DataError(f"a {type(value).__name__} cannot be stored; convert it to numbers, text or a list") from None
+
+
+def _pieces(batch: Batch) -> Iterator[tuple[Batch, int]]:
+    size = sum(map(_size, batch.columns.values()))
+    step = max(1, len(batch) * BATCH_SIZE // max(size, 1))
+    for start in range(0, len(batch), step):
+        piece = batch[start : start + step]
+        yield Batch({name: _compact(values) for name, values in piece.columns.items()}), size * len(piece) // len(batch)
+
+
+def _size(values: Values) -> int:
+    return _snapshot(values)[1] if isinstance(values, list) else int(values.nbytes)
+
+
+def _compact(values: Values) -> Values:
+    """A slice of an Arrow array would be pickled with the whole of it."""
+    return values if isinstance(values, list | np.ndarray) else pa.concat_arrays([values])

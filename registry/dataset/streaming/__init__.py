@@ -1,0 +1,1 @@
+"""The streaming readers: `examples`, `batches` and `as_tf_dataset`."""

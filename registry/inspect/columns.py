@@ -1,0 +1,83 @@
+"""Anyone's TFRecord file as columns, a block at a time. SequenceExamples and records that do not parse have a place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from shardwright.registry._util.lazy import np
+from shardwright.registry.errors import DataError
+from shardwright.registry.records.columns import Column
+from shardwright.registry.records.example import kind_of_array, parse_sequence_example, serialize_example
+from shardwright.registry.records.parse import parse_batch
+from shardwright.registry.records.reader import Block, DamagedRecord, read_blocks
+
+STEPS = " (steps)"  # After the key of a SequenceExample's feature list. Its column has all steps' values, end to end.
+STEP_SIZES = " (values a step)"
+OnDamage = Callable[[DamagedRecord], object]
+
+
+class Unparsable(DamagedRecord):
+    """A record whose CRC is right, and which is no Example."""
+
+
+class Parsed(NamedTuple):
+    records: list[bytes]
+    offsets: list[int]
+    columns: dict[str, Column]
+
+
+def refuse(damage: DamagedRecord) -> None:
+    raise damage
+
+
+def read_columns(
+    location: str, on_damage: OnDamage = refuse, on_bytes: Callable[[bytes], object] | None = None
+) -> Iterator[Parsed]:
+    """Where a key changes its type within a block, the records of each type come apart."""
+    for block in read_blocks(location, on_damage, block_size=2**22, on_bytes=on_bytes):
+        try:
+            parsed = [Parsed(*block, _columns(block.records))]
+        except DataError:
+            parsed = [Parsed(*alike, _columns(alike.records)) for alike in _by_types(location, block, on_damage)]
+        yield from parsed
+
+
+def _columns(records: list[bytes]) -> dict[str, Column]:
+    if all(map(bytes.startswith, records, map(_plain_start, map(len, records)))):
+        return parse_batch(records)
+    return parse_batch(list(map(_flattened, records)))
+
+
+@lru_cache(maxsize=2**14)
+def _plain_start(size: int) -> bytes:
+    """How a message of `size` bytes begins if its first field fills it, which leaves no room for feature lists."""
+    width = next(width for width in range(1, 7) if size - 1 - width < 128**width)
+    length = size - 1 - width
+    return b"\x0a" + bytes((length >> 7 * place) & 127 | 128 * (place < width - 1) for place in range(width))
+
+
+def _flattened(record: bytes) -> bytes:
+    values, lists = parse_sequence_example(record)
+    for key, steps in lists.items():
+        filled = [step for step in steps if len(step)]
+        if len(set(map(kind_of_array, filled))) > 1:
+            raise DataError(f"the steps of the feature list {key!r} differ in type")
+        values[key + STEPS] = np.concatenate(filled) if filled else np.zeros(0, np.int64)
+        values[key + STEP_SIZES] = np.array(list(map(len, steps)), np.int64)
+    return serialize_example(values)
+
+
+def _by_types(location: str, block: Block, on_damage: OnDamage) -> list[Block]:
+    groups: dict[frozenset[tuple[str, str]], Block] = {}
+    for record, offset in zip(*block, strict=True):
+        try:
+            values = parse_sequence_example(_flattened(record))[0]
+        except DataError as error:
+            on_damage(Unparsable(location, offset, str(error).replace("tf.SequenceExample", "tf.Example")))
+        else:
+            group = groups.setdefault(frozenset((k, kind_of_array(v)) for k, v in values.items()), Block([], []))
+            group.records.append(record)
+            group.offsets.append(offset)
+    return list(groups.values())

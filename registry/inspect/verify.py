@@ -1,0 +1,166 @@
+"""Proof that a build or some TFRecord files are whole, or a list of what is not."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+from shardwright.registry import storage
+from shardwright.registry._util.hashes import file_sha256
+from shardwright.registry.dataset.dataset import Dataset
+from shardwright.registry.dataset.layout import Layout
+from shardwright.registry.dataset.manifest import Shard
+from shardwright.registry.errors import UsageError, join_truncated
+from shardwright.registry.inspect.columns import Unparsable
+from shardwright.registry.inspect.scan import Seen, scan_shard
+from shardwright.registry.inspect.shard_names import mixed_sets, sets_of
+from shardwright.registry.inspect.target import Target
+from shardwright.registry.inspect.validate import Validator
+from shardwright.registry.records.reader import DamagedRecord
+
+log = logging.getLogger("shardwright")
+MOST_LISTED = 20  # Bad records of one file. The rest are counted.
+MapFiles = Callable[[Callable[[str], Any], list[str]], list[Any]]
+
+
+class Fault(NamedTuple):
+    file: str
+    offset: int | None  # In a compressed file it counts decompressed bytes.
+    reason: str
+    kind: str = "shard"  # Or "stray", "vocabulary" or "file": each has another cure.
+
+
+class Verdict(NamedTuple):
+    files: int
+    examples: int
+    size: int
+    faults: list[Fault]
+
+
+@dataclass
+class _Tally:
+    """Bad records of one file."""
+
+    count: int = 0
+    listed: list[Fault] = field(default_factory=list)
+
+    def add(self, damage: DamagedRecord) -> None:
+        self.count += 1
+        if self.count <= MOST_LISTED:
+            self.listed.append(Fault(damage.location, damage.offset, damage.reason))
+
+    def faults(self) -> list[Fault]:
+        if more := self.count - len(self.listed):
+            return [*self.listed, Fault(self.listed[0].file, None, f"and {more:,} more bad records")]
+        return self.listed
+
+
+class _Checked(NamedTuple):
+    scan: dict[str, Any]
+    damaged: _Tally
+    unparsable: _Tally
+
+
+def verify(target: Target, map_files: MapFiles) -> Verdict:
+    dataset = target.dataset
+    shards = {dataset.locate(shard.file): shard for shard in dataset.manifest.shards} if dataset else {}
+    results = map_files(partial(_check, Validator.of(dataset) if dataset else None), target.files)
+    checked = {file: one for file, one in zip(target.files, results, strict=True) if isinstance(one, _Checked)}
+    faults = [one for one in results if isinstance(one, Fault)]
+    are_examples = dataset is not None or any(one.scan["keys"] for one in checked.values())
+    if not are_examples and any(one.unparsable.count for one in checked.values()):
+        log.warning("The records are not tf.Examples, so only their CRCs are checked.")
+    for file, one in checked.items():
+        found = one.damaged.faults() + (one.unparsable.faults() if are_examples else [])
+        faults += found + (list(_against_manifest(file, one, shards[file], bool(found))) if dataset else [])
+    if dataset is None:
+        faults += _changes_of_type({file: one.scan["keys"] for file, one in checked.items()})
+    if dataset and target.is_whole:
+        faults += [*_other_files(dataset), *_strays(dataset)]
+        _note_reformatting(Layout(dataset.data_dir, dataset.name).manifest)
+    else:
+        faults += _gaps_in_sets(target)
+    examples = sum(one.scan["examples"] + one.unparsable.count for one in checked.values())
+    faults.sort(key=lambda fault: (fault.file, fault.offset is None, fault.offset or 0))
+    return Verdict(len(target.files), examples, sum(one.scan["size"] for one in checked.values()), faults)
+
+
+def _check(validator: Validator | None, location: str) -> _Checked | Fault:
+    damaged, unparsable = _Tally(), _Tally()
+    try:
+        scan = scan_shard(
+            location, validator, lambda bad: (unparsable if isinstance(bad, Unparsable) else damaged).add(bad)
+        )
+    except (UsageError, OSError) as error:
+        return Fault(location, None, f"unreadable: {error}" if storage.exists(location) else "missing")
+    return _Checked(scan, damaged, unparsable)
+
+
+def _against_manifest(file: str, checked: _Checked, shard: Shard, has_bad_records: bool) -> Iterator[Fault]:
+    size, count = checked.scan["size"], checked.scan["examples"] + checked.unparsable.count
+    compared = [("whole records", count, shard.examples), ("bytes", size, shard.size)]
+    differences = [f"{found:,} {what}, not {listed:,}" for what, found, listed in compared if found != listed]
+    if differences:
+        yield Fault(file, None, "it has " + ", and ".join(differences))
+    elif checked.scan["sha256"] != shard.sha256 and not has_bad_records:
+        yield Fault(file, None, "its records are whole, but its SHA-256 is not the manifest's: is it another build's?")
+
+
+def _changes_of_type(keys_by_file: Mapping[str, Mapping[str, Seen]]) -> Iterator[Fault]:
+    first: dict[str, tuple[str, str]] = {}
+    for file, keys in keys_by_file.items():
+        for key, seen in keys.items():
+            kind, origin = first.setdefault(key, (seen.kind, file)) if seen.longest else (seen.kind, file)
+            if kind != seen.kind:
+                yield Fault(file, None, f"{key!r} holds {seen.kind} values, but {kind} in {storage.basename(origin)}")
+
+
+def _gaps_in_sets(target: Target) -> Iterator[Fault]:
+    sets = sets_of(target.files)
+    for one, other in mixed_sets(sets):
+        reason = f"part of a set of {int(one.total)}, beside a set of {int(other.total)} of the same name"
+        yield Fault(one.folder + sets[one][0], None, reason, "stray")
+    for one in sets:
+        missing = one.missing(storage.listing(storage.normalize(one.folder)))
+        if missing and target.is_one_file:  # Whoever names one file may well have fetched only that.
+            log.warning("The set of %s is incomplete, without %s.", target.name, join_truncated(missing, 3))
+            continue
+        for number, name in enumerate(missing[:MOST_LISTED], 1):
+            more = f", as are {len(missing) - number:,} more" if number == MOST_LISTED < len(missing) else ""
+            yield Fault(one.folder + name, None, f"missing from its set{more}")
+
+
+def _other_files(dataset: Dataset) -> Iterator[Fault]:
+    for kind, files in (("vocabulary", dataset.manifest.vocabularies), ("file", dataset.manifest.files)):
+        for file, entry in files.items():
+            try:
+                if file_sha256(location := dataset.locate(file)) != entry["sha256"]:
+                    yield Fault(location, None, "changed since the build: its SHA-256 is not the manifest's", kind)
+            except OSError as error:
+                reason = "missing" if isinstance(error, FileNotFoundError) else f"unreadable: {error}"
+                yield Fault(dataset.locate(file), None, reason, kind)
+
+
+def _strays(dataset: Dataset) -> Iterator[Fault]:
+    """Files that a glob such as NAME-train* would read, and that are no part of the build."""
+    layout, manifest = Layout(dataset.data_dir, dataset.name), dataset.manifest
+    pending = layout.read_pending()
+    known = {*(shard.file for shard in manifest.shards), *manifest.files, *(pending.obsolete if pending else ())}
+    for name in storage.listing(layout.data_dir):
+        if name not in known and re.match(rf"{re.escape(layout.name)}-\w+-\d+-of-\d+", name):
+            yield Fault(layout.path(name), None, "named like a shard, but not in the manifest", "stray")
+
+
+def _note_reformatting(location: str) -> None:
+    """The manifest's checksum covers what it says, and not its white space."""
+    try:
+        content = storage.read(location)
+        if content != (json.dumps(json.loads(content), indent=1) + "\n").encode():
+            log.warning("%s has been reformatted since the build. What it says is unchanged.", location)
+    except (FileNotFoundError, ValueError):
+        return  # A pending commit stands in for it.

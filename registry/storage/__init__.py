@@ -1,0 +1,209 @@
+"""Files at local paths or fsspec URLs: ranged reads, atomic writes, listing, and locks."""
+
+import logging
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO, TypeVar
+
+from shardwright.registry.errors import Error, UsageError
+from shardwright.registry.storage import lease, remote
+
+Location = str | os.PathLike[str]
+INCOMPLETE = remote.INCOMPLETE
+filesystem = remote.filesystem
+T = TypeVar("T")
+R = TypeVar("R")
+
+log = logging.getLogger("shardwright")
+
+
+def is_remote(location: str) -> bool:
+    return re.match(r"[A-Za-z][\w+.-]+://", location) is not None
+
+
+def normalize(location: Location) -> str:
+    """An absolute local path, or a URL with no final slash. The other functions take locations in this form."""
+    text = os.fspath(location)
+    if text.startswith("file://"):
+        text = _local_path(text)
+    return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
+
+
+def _local_path(url: str) -> str:
+    """`Path.as_uri` escapes a name and puts a slash before a drive letter. fsspec's URLs do neither."""
+    from urllib.request import url2pathname
+
+    path = re.sub("^file://(localhost(?=/))?", "", url)
+    return path if os.path.exists(path) else url2pathname(path)
+
+
+def data_dir(given: Location | None = None) -> str:
+    """Where builds go: as given, else `SHARDWRIGHT_DATA_DIR`, else the platform's data folder."""
+    return normalize(given or os.environ.get("SHARDWRIGHT_DATA_DIR") or _platform().user_data_dir)
+
+
+def tmp_dir(given: Location | None = None) -> str:
+    """Where downloads go: as given, else `SHARDWRIGHT_TMP_DIR`, else the platform's cache folder."""
+    folder = normalize(given or os.environ.get("SHARDWRIGHT_TMP_DIR") or _platform().user_cache_dir)
+    if is_remote(folder):
+        raise UsageError(f"tmp_dir must be a local folder, not {folder}. To fetch from a bucket, use --mirror.")
+    return folder
+
+
+def _platform() -> Any:
+    import platformdirs
+
+    return platformdirs.PlatformDirs("shardwright", appauthor=False)
+
+
+def join(folder: str, *names: str) -> str:
+    return "/".join([folder, *names]) if is_remote(folder) else os.path.join(folder, *names)
+
+
+def basename(location: str) -> str:
+    return location.rpartition("/")[2] if is_remote(location) else os.path.basename(location)
+
+
+def exists(location: str) -> bool:
+    return remote.exists(location) if is_remote(location) else os.path.exists(location)
+
+
+def is_folder(location: str) -> bool:
+    return remote.is_folder(location) if is_remote(location) else os.path.isdir(location)
+
+
+def size(location: str) -> int:
+    return remote.size(location) if is_remote(location) else os.path.getsize(location)
+
+
+def listing(folder: str) -> dict[str, int | None]:
+    """The names in a folder, sorted, each with its size (None for a folder). A missing folder is empty."""
+    found: dict[str, int | None] = {}
+    with suppress(FileNotFoundError):
+        if is_remote(folder):
+            found = remote.listing(folder)
+        else:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    with suppress(FileNotFoundError):  # Another process may be renaming it.
+                        found[entry.name] = None if entry.is_dir() else entry.stat().st_size
+    return dict(sorted(found.items()))
+
+
+def open_read(location: str) -> BinaryIO:
+    """A seekable binary file."""
+    return remote.open_read(location) if is_remote(location) else open(location, "rb")
+
+
+def read(location: str, start: int = 0, stop: int | None = None) -> bytes:
+    """The whole file, or the bytes from `start` up to `stop`."""
+    if is_remote(location):
+        return remote.read(location, start, stop)
+    with open(location, "rb") as file:
+        file.seek(start)
+        return file.read(-1 if stop is None else stop - start)
+
+
+@contextmanager
+def writing(location: str, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that appears at `location` whole when the block ends, or not at all.
+
+    `durable` also flushes it to the disk first, so that this holds after a power cut.
+    """
+    if is_remote(location):
+        with remote.writing(location) as upload:
+            yield upload
+        return
+    os.makedirs(os.path.dirname(location) or ".", exist_ok=True)
+    temporary = f"{location}.{os.urandom(4).hex()}{INCOMPLETE}"  # Two processes may write one file at once.
+    try:
+        with open(temporary, "wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(temporary, location)
+    finally:
+        delete(temporary)
+
+
+def write(location: str, content: bytes, durable: bool = True) -> None:
+    with writing(location, durable) as file:
+        file.write(content)
+
+
+def copy(source: str, target: str) -> None:
+    with open_read(source) as reader, writing(target) as writer:
+        shutil.copyfileobj(reader, writer, 2**22)
+
+
+def move(source: str, target: str) -> None:
+    """Move within one file system. The target appears whole; on an object store the source goes after that."""
+    if is_remote(source):
+        remote.move(source, target)
+    else:
+        os.replace(source, target)
+
+
+def delete(location: str) -> None:
+    """Remove a file, if it is there."""
+    with suppress(FileNotFoundError):
+        if is_remote(location):
+            remote.delete(location)
+        else:
+            os.remove(location)
+
+
+def delete_folder(folder: str) -> None:
+    """Remove a folder with all that it holds, if it is there."""
+    if is_remote(folder):
+        remote.delete_folder(folder)
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def for_each(folder: str, action: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """The results, in order, of an action on files in `folder`. On an object store, several run at once."""
+    if not (is_remote(folder) and filesystem(folder).async_impl):
+        yield from map(action, items)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(8) as pool:
+        yield from pool.map(action, items)
+
+
+def has_lost_lock(location: str) -> bool:
+    """Whether this thread took the lock and was then given up for dead, which can happen only at a URL."""
+    return lease.is_lost(location)
+
+
+@contextmanager
+def locked(location: str, purpose: str) -> Iterator[None]:
+    """Hold the lock at `location`, waiting for any other holder; a holder's death frees it. At a URL it is a lease."""
+    if is_remote(location):
+        with lease.leased(location, purpose):
+            yield
+        return
+    import filelock
+
+    lock = filelock.FileLock(location)
+    try:
+        os.makedirs(os.path.dirname(location), exist_ok=True)
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            log.info("Waiting for another process that is %s (it holds %s).", purpose, location)
+            lock.acquire()
+    except (OSError, NotImplementedError) as error:
+        raise Error(
+            f"Cannot lock {location} for {purpose}: {error}. "
+            "Make that file and its folder writable, or choose a folder that you can write to."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
