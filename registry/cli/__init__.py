@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from shardwright.registry import plugin_loader
-from shardwright.registry.cli.running import run
+from shardwright.registry.cli.running import run_command
 
 # Each is a module here, with a click command in a variable of the same name. Only the one that runs is imported.
 _SUMMARIES = {
@@ -41,7 +41,7 @@ class _Commands(click.Group):
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    run(root_command, arguments, "shardwright")
+    run_command(root_command, arguments, "shardwright")
 
 
 def root_command() -> click.Group:

@@ -18,7 +18,8 @@ from shardwright.registry.errors import Error, UsageError
 FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 
 
-def run(make_command: Callable[[], click.Command], arguments: Sequence[str] | None, name: str) -> NoReturn:
+def run_command(make_command: Callable[[], click.Command], arguments: Sequence[str] | None, name: str) -> NoReturn:
+    """Run a click command as the program `name`, with Shardwright's logging, error messages and exit codes."""
     log = logging.getLogger("shardwright")
     log.handlers, log.propagate = [_Console()], False
     log.setLevel(logging.INFO)
@@ -41,6 +42,9 @@ def run(make_command: Callable[[], click.Command], arguments: Sequence[str] | No
         print(f"Error: {escape_controls(str(error))}", file=sys.stderr)
         code = WRONG_CALL if isinstance(error, UsageError) else FAILED
     sys.exit(code if isinstance(code, int) else 0)
+
+
+run = run_command
 
 
 def _until_pipe_closes(function: Callable[..., object]) -> Callable[..., object]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,11 +14,30 @@ from shardwright.registry.dataset.layout import MANIFEST_SUFFIX
 from shardwright.registry.errors import DownloadError, UsageError, join_truncated, no_such
 from shardwright.registry.features import Feature
 from shardwright.registry.inspect.shard_names import by_split, is_named_like_shard, stem_of
+from shardwright.registry.records.columns import Column, to_bytes
 from shardwright.registry.records.compression import compression_by_content
 from shardwright.registry.records.reader import read_blocks
+from shardwright.registry.records.serialize import serialize_batch
 from shardwright.registry.sources import paths
 
 log = logging.getLogger("shardwright")
+
+
+@dataclass(frozen=True)
+class ColumnBatch:
+    """Consecutive records of one file, parsed into columns."""
+
+    split: str
+    file: str
+    offsets: list[int]  # Where each record starts in the file, after decompression.
+    columns: dict[str, Column]  # An Arrow list array for each Example key. A row is null if its record lacks the key.
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def serialize(self, keys: Container[str]) -> list[bytes]:
+        """Serialize the given keys of each row as an Example. Equal values give equal bytes, whoever wrote the file."""
+        return to_bytes(serialize_batch({k: column for k, column in self.columns.items() if k in keys}, len(self)))
 
 
 @dataclass(frozen=True)
