@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from shardwright.registry.dataset.dataset import Dataset
     from shardwright.registry.features import Feature
     from shardwright.registry.problem import Problem
+    from shardwright.registry.vocab import Vocab
 
 hookspec = pluggy.HookspecMarker("shardwright")
 hookimpl = pluggy.HookimplMarker("shardwright")
@@ -26,6 +27,11 @@ def register_problems(register: Callable[[type[Problem]], object]) -> None:
 @hookspec
 def register_features(register: Callable[[type[Feature]], object]) -> None:
     """Call `register` with each Feature class, so that builds which use it read back through it."""
+
+
+@hookspec
+def register_vocabs(register: Callable[[type[Vocab]], object]) -> None:
+    """Call `register` with each Vocab class, so that manifests which name its `kind` can be read back."""
 
 
 @hookspec

@@ -19,6 +19,8 @@ from shardwright.registry.errors import Error, short_repr
 from shardwright.registry.features import Feature
 from shardwright.registry.features.schema import register_feature
 from shardwright.registry.problem import Problem
+from shardwright.registry.vocab import Vocab
+from shardwright.registry.vocab.files import register_vocab
 
 log = logging.getLogger("shardwright")
 
@@ -34,6 +36,7 @@ class Plugin:
     hooks: list[str] = field(default_factory=list)
     problems: list[Any] = field(default_factory=list)  # Through the hook; the catalog knows those that are decorated.
     features: list[Any] = field(default_factory=list)
+    vocabs: list[Any] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)  # Known once the command line has been put together.
     runners: dict[str, Callable[..., Any]] = field(default_factory=dict)
 
@@ -112,7 +115,10 @@ def _load(point: Any) -> None:
         manager.check_pending()
         call(plugin, "register_problems", register=lambda cls: plugin.problems.append(subclass_of(Problem, cls)))
         call(plugin, "register_features", register=lambda cls: plugin.features.append(subclass_of(Feature, cls)))
+        call(plugin, "register_vocabs", register=lambda cls: plugin.vocabs.append(subclass_of(Vocab, cls)))
         call(plugin, "register_runners", register=lambda name, make: _add_runner(plugin, name, make))
+        for vocab in plugin.vocabs:
+            register_vocab(vocab)
         for feature in plugin.features:
             register_feature(feature)
     except (Exception, SystemExit) as error:
@@ -121,7 +127,9 @@ def _load(point: Any) -> None:
 
 def subclass_of(base: type, cls: Any) -> Any:
     if not (isinstance(cls, type) and issubclass(cls, base)):
-        raise TypeError(f"expected a subclass of registry.{base.__name__}, not {short_repr(cls)}")
+        raise TypeError(
+            f"expected a subclass of {'registry.vocab' if base is Vocab else 'registry'}.{base.__name__}, not {short_repr(cls)}"
+        )
     return cls
 
 
@@ -137,7 +145,8 @@ def fail(plugin: Plugin, error: BaseException) -> None:
     for frame, line in traceback.walk_tb(error.__traceback__):
         if plugin.owns(frame.f_globals.get("__name__", "")):
             plugin.failed_at = f"{os.path.normpath(frame.f_code.co_filename)}, line {line}"
-    plugin.hooks, plugin.problems, plugin.features, plugin.commands, plugin.runners = [], [], [], [], {}
+    plugin.hooks, plugin.problems, plugin.features, plugin.vocabs, plugin.commands = [], [], [], [], []
+    plugin.runners = {}
     if manager.has_plugin(plugin.key):
         manager.unregister(name=plugin.key)
     log.warning("The plugin %s of %s failed to load: %s", plugin.name, plugin.package, plugin.error)

@@ -12,7 +12,7 @@ from shardwright.registry.cli.output import escape_controls, print_json, print_t
 from shardwright.registry.errors import join_truncated
 from shardwright.registry.plugin_loader import Plugin, installed_plugins
 
-_ADDITIONS = ("problems", "features", "commands", "runners", "hooks")
+_ADDITIONS = ("problems", "features", "vocabs", "commands", "runners", "hooks")
 
 
 @click.command()
@@ -37,6 +37,7 @@ def _entry(plugin: Plugin, claims: dict[str, list[catalog.Claim]]) -> dict[str, 
         **{key: getattr(plugin, key) for key in ("name", "package", "version", "module", "error", "failed_at")},
         "problems": [name for name, wanting in claims.items() if any(claim.plugin is plugin for claim in wanting)],
         "features": [feature.__name__ for feature in plugin.features],
+        "vocabs": [vocab.kind for vocab in plugin.vocabs],
         "commands": plugin.commands,
         "runners": list(plugin.runners),
         "hooks": [hook for hook in plugin.hooks if not hook.startswith("register_")],

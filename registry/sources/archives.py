@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, TypeVar
 from shardwright.registry import storage
 from shardwright.registry.errors import DataError
 from shardwright.registry.sources import limits, tar, unpack
-from shardwright.registry.sources.compression import codec_of, decompressed, open_file
+from shardwright.registry.sources.compression import decompressed, detect_compression, open_file
 from shardwright.registry.sources.patterns import clean
 from shardwright.registry.sources.streams import BLOCK, Chunks, Window, damaged
 from shardwright.registry.storage.remote import StoreError
@@ -241,7 +241,7 @@ def archive_at(location: str, sha256: str, tmp_dir: str) -> Container | None:
 @lru_cache(maxsize=8)
 def _archive_at(location: str, plain_copy: str, process: int) -> Container | None:
     with open_file(location) as file:
-        compressed = codec_of(file, location) is not None
+        compressed = detect_compression(file, location) is not None
         head = decompressed(file, location).read(tar.HEADER)
     name = location.lower()
     if tar.is_header(head) or (name.endswith(_TAR_SUFFIXES) and (head[257:262] == b"ustar" or b"\0" in head[:100])):

@@ -47,7 +47,7 @@ def open_file(location: str) -> BinaryIO:
 def decompressed(file: BinaryIO, origin: str, packed: int | None = None) -> BinaryIO:
     """As `open_decompressed`, for a seekable file. `packed` is the size of the archive that holds it, if one does."""
     try:
-        codec = codec_of(file, origin)
+        codec = detect_compression(file, origin)
         if codec is None:
             return file
         size = file.seek(0, io.SEEK_END) if packed is None else packed
@@ -57,7 +57,7 @@ def decompressed(file: BinaryIO, origin: str, packed: int | None = None) -> Bina
     return Chunks(lambda: _checked(codec, file, origin, size), origin, file.close).buffered()
 
 
-def codec_of(file: BinaryIO, origin: str) -> str | None:
+def detect_compression(file: BinaryIO, origin: str) -> str | None:
     """The name of the file's compression, if it has one. Leaves the file at its start."""
     file.seek(0)
     head = file.read(10)
@@ -164,3 +164,6 @@ def _spooled(pipe: BinaryIO) -> BinaryIO:
     with pipe:
         shutil.copyfileobj(pipe, file)
     return cast(BinaryIO, file)
+
+
+codec_of = detect_compression

@@ -10,7 +10,7 @@ from shardwright.registry import storage
 from shardwright.registry.errors import DataError, UsageError, did_you_mean, join_truncated
 from shardwright.registry.sources import limits, unpack
 from shardwright.registry.sources.archives import Container, Loose, Tar, archive_at
-from shardwright.registry.sources.compression import SUFFIXES, codec_of, decompressed
+from shardwright.registry.sources.compression import SUFFIXES, decompressed, detect_compression
 from shardwright.registry.sources.patterns import clean, is_pattern, matcher
 from shardwright.registry.sources.text import read_lines
 
@@ -86,7 +86,7 @@ class Files:
         def content() -> Iterator[tuple[str, BinaryIO]]:
             with container.open(name) as file:
                 stem, suffix = os.path.splitext(name)
-                plain_name = stem if codec_of(file, location) and suffix.lower() in SUFFIXES else name
+                plain_name = stem if detect_compression(file, location) and suffix.lower() in SUFFIXES else name
                 yield plain_name, decompressed(file, location)
 
         lone = self._single and isinstance(container, Loose)

@@ -118,3 +118,13 @@ class Chunks(_Stream):
         buffer[: len(piece)] = piece
         self.position += len(piece)
         return len(piece)
+
+
+def is_sequential(file: BinaryIO) -> bool:
+    """Return whether seeking in an open file means decoding it again from the start, as it does if it is compressed."""
+    return isinstance(getattr(file, "raw", None), Chunks)
+
+
+def open_range(file: BinaryIO, start: int, size: int, origin: str) -> BinaryIO:
+    """Open `size` bytes of a seekable file, from `start`, as a file of their own. Closing it leaves `file` open."""
+    return Window(file, start, size, origin).buffered()

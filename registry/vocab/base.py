@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -10,6 +11,7 @@ from typing import ClassVar
 
 from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.errors import DataError, UsageError, short_repr
+from shardwright.registry.sources.text import read_text
 from shardwright.registry.vocab.arrays import count_table, numbers, to_strings
 
 PAD, EOS, UNKNOWN = "<pad>", "<EOS>", "<unk>"
@@ -136,11 +138,6 @@ def most_frequent(counts: pa.Table, min_count: int = 1) -> list[str]:
 
 
 def file_lines(content: bytes, origin: str) -> list[str]:
-    """The lines of a vocabulary's file. Only LF ends one; a BOM and every CR are dropped."""
-    try:
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{origin}, line {line}, is not UTF-8 text. Save the vocabulary as UTF-8.") from error
-    text = text.removeprefix("\ufeff").replace("\r", "")
+    """Split a vocabulary file into lines. Only LF ends a line; a BOM and every CR are dropped."""
+    text = read_text(io.BytesIO(content), origin).replace("\r", "")
     return text.removesuffix("\n").split("\n") if text else []

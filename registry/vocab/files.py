@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from shardwright.registry import storage
 from shardwright.registry._util.lazy import pa
@@ -15,33 +15,67 @@ from shardwright.registry._util.units import MB
 from shardwright.registry.errors import DataError, UsageError, did_you_mean, short_repr
 from shardwright.registry.vocab.arrays import to_strings
 from shardwright.registry.vocab.base import Encoder, Vocab, file_lines, merge_counts
+from shardwright.registry.vocab.borrowed import VocabOf
 from shardwright.registry.vocab.characters import Bytes, Characters, begins_like_characters
 from shardwright.registry.vocab.pretrained import HuggingFace, SentencePiece
 from shardwright.registry.vocab.subwords import Subwords, begins_like_subwords
 from shardwright.registry.vocab.tokens import Tokens
 
-KINDS: dict[str, type[Vocab]] = {
-    kind.kind: kind for kind in (Subwords, Tokens, Bytes, Characters, SentencePiece, HuggingFace)
-}
+_BUILT_IN = (Subwords, Tokens, Bytes, Characters, SentencePiece, HuggingFace, VocabOf)
+_kinds: dict[str, type[Vocab]] = {cls.kind: cls for cls in _BUILT_IN if cls is not VocabOf}
 _BATCH_CHARACTERS = 4 * MB
 # A model begins with its first piece: field 1, which holds a string in field 1 and then a float in field 2.
 _SENTENCEPIECE = re.compile(rb"\n[\x08-\x7f]\n[\x01-\x7f].{1,127}?\x15", re.DOTALL)
 
 
+def register_vocab(cls: type[Vocab]) -> None:
+    """Let manifests that name `cls.kind` be read back as `cls`. A class that is defined again replaces itself."""
+    if not _declares_kind(cls):
+        raise UsageError(f'{cls.__name__} needs its own name for manifests, such as: kind = "my_package.words"')
+    owner = next((one for one in _BUILT_IN if one.kind == cls.kind), _kinds.get(cls.kind, cls))
+    if (owner.__module__, owner.__qualname__) != (cls.__module__, cls.__qualname__):
+        raise UsageError(
+            f"The vocabulary kind {cls.kind!r} already belongs to {owner.__module__}.{owner.__name__}. "
+            f"Give {cls.__name__} another."
+        )
+    _kinds[cls.kind] = cls
+
+
+def register_vocabs_in(values: Iterable[object]) -> None:
+    """Register the new kinds of vocabulary among `values`, for code that has no hooks, such as an imported file."""
+    for value in values:
+        if isinstance(value, type) and Vocab in value.__mro__ and _declares_kind(value):
+            cls = cast(type[Vocab], value)
+            if all(cls.kind != built_in.kind for built_in in _BUILT_IN):
+                _kinds[cls.kind] = cls
+
+
+def _declares_kind(cls: type) -> bool:
+    return isinstance(vars(cls).get("kind"), str)
+
+
 def vocab_to_json(vocab: Vocab) -> dict[str, Any]:
-    """The kind and the settings, with no folder of this machine."""
+    """Describe a vocabulary for a manifest: its kind and settings, with `path` reduced to the file's name."""
+    register_vocabs_in([type(vocab)])  # A process can read back whatever it writes.
     settings = {field.name: getattr(vocab, field.name) for field in dataclasses.fields(vocab)}
     settings["path"] = vocab.path and storage.basename(vocab.path)
-    return dict(json.loads(json.dumps({"kind": vocab.kind, **settings})))
+    try:
+        return dict(json.loads(json.dumps({"kind": vocab.kind, **settings})))
+    except TypeError as error:
+        raise UsageError(f"The fields of {type(vocab).__name__} must be plain JSON values: {error}.") from None
 
 
 def vocab_from_json(described: Mapping[str, Any]) -> Vocab:
+    """Recreate the vocabulary that `vocab_to_json` described."""
     settings = dict(described)
     kind = str(settings.pop("kind", None))
-    if kind not in KINDS:
-        raise DataError(f"{kind!r} is no kind of vocabulary that this version knows.{did_you_mean(kind, KINDS)}")
+    if kind not in _kinds:
+        raise DataError(
+            f"Unknown vocabulary kind {kind!r}.{did_you_mean(kind, _kinds)} "
+            "Install the plugin that provides it, or load the file that defines it with --import."
+        )
     try:
-        return KINDS[kind](**settings)
+        return _kinds[kind](**settings)
     except TypeError as error:
         raise DataError(f"These settings of a vocabulary are damaged, or from a newer version: {error}.") from error
 
