@@ -1,12 +1,28 @@
-"""How a value is stored, parsed and shown."""
+"""Features: how a value is stored, read, batched, checked and shown. `base.py` has the protocol."""
 
 from shardwright.registry.features.audio import Audio
-from shardwright.registry.features.base import Feature, Key
+from shardwright.registry.features.base import Feature, Key, KeyContent
 from shardwright.registry.features.batch import Batch
+from shardwright.registry.features.checks import StoredColumn
 from shardwright.registry.features.image import Image
 from shardwright.registry.features.label import Label
 from shardwright.registry.features.sparse import Sparse
 from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.features.text import Ids, Text
+from shardwright.registry.features.vocabs import VocabFeature
 
-__all__ = ["Audio", "Batch", "Feature", "Ids", "Image", "Key", "Label", "Sparse", "Tensor", "Text"]
+__all__ = [
+    "Audio",
+    "Batch",
+    "Feature",
+    "Ids",
+    "Image",
+    "Key",
+    "KeyContent",
+    "Label",
+    "Sparse",
+    "StoredColumn",
+    "Tensor",
+    "Text",
+    "VocabFeature",
+]

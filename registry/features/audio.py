@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import wave
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -13,10 +14,13 @@ from typing import Any
 
 from shardwright.registry._util.lazy import np, require, tf
 from shardwright.registry.errors import DataError, short_repr
-from shardwright.registry.features.base import Feature, Key, Stored
+from shardwright.registry.features.base import Feature, Key, KeyContent, Stored
+from shardwright.registry.features.checks import StoredColumn, Violation
 from shardwright.registry.records.columns import Array, Column
 from shardwright.registry.records.values import Values, as_list, flatten
+from shardwright.registry.vocab import Vocab
 
+WAV_SIGNATURE = re.compile(rb"RIFF....WAVE", re.DOTALL)
 _FULL_SCALE = 2**15
 
 
@@ -31,7 +35,7 @@ class Audio(Feature):
     sample_rate: int
     _: KW_ONLY
     channels: int = 1
-    samples: int | None = None  # Where all examples are equally long.
+    samples: int | None = None  # The length of every example, if it is fixed.
 
     def __post_init__(self) -> None:
         self._check_counts("sample_rate", "channels")
@@ -39,9 +43,11 @@ class Audio(Feature):
             self._check_counts("samples")
 
     def keys(self, name: str) -> dict[str, Key]:
+        """Return one key, which holds the WAV file."""
         return {name: Key("bytes")}
 
     def encode(self, name: str, values: Values) -> dict[str, Column]:
+        """Encode each sound as a 16-bit WAV file."""
         return {name: flatten([self._wav(self._samples(value)) for value in as_list(values)]).column("bytes")}
 
     def _samples(self, value: Any) -> Array:
@@ -65,7 +71,7 @@ class Audio(Feature):
         return samples
 
     def _wav(self, samples: Array) -> bytes:
-        """Written anew, since TensorFlow refuses many of the headers that other programs write."""
+        """Write a new WAV file, since TensorFlow rejects many of the headers that other programs write."""
         output = io.BytesIO()
         with wave.open(output, "wb") as file:
             file.setparams((self.channels, 2, self.sample_rate, len(samples), "NONE", ""))
@@ -73,12 +79,32 @@ class Audio(Feature):
         return output.getvalue()
 
     def read(self, name: str, stored: Stored) -> Array:
+        """Return the samples as float32 from -1 to 1."""
         samples = _read_file(stored[name][0])[0].astype(np.float32) / np.float32(_FULL_SCALE)
         return samples[:, 0] if self.channels == 1 else samples
 
     def read_tf(self, name: str, parsed: Mapping[str, Any]) -> Any:
+        """Decode the WAV file in TensorFlow."""
         samples = tf.ensure_shape(tf.audio.decode_wav(parsed[name]).audio, (self.samples, self.channels))
         return samples[:, 0] if self.channels == 1 else samples
+
+    def find_violations(
+        self, name: str, columns: Mapping[str, StoredColumn], vocab_sizes: Mapping[Vocab, int]
+    ) -> Iterable[Violation]:
+        """Flag values that are not WAV files."""
+        return columns[self._first_key(name)].check_signature(WAV_SIGNATURE, "a WAV file")
+
+    def read_for_display(self, name: str, stored: Stored) -> Any:
+        """Return the WAV file's bytes."""
+        return stored[self._first_key(name)][0]
+
+    def describe_type(self, vocab_sizes: Mapping[Vocab, int]) -> str:
+        """Describe the sample rate and channels."""
+        return f"audio at {self.sample_rate:,} Hz" + (f", {self.channels} channels" if self.channels > 1 else "")
+
+    def key_contents(self, name: str) -> dict[str, KeyContent]:
+        """Return the key as audio."""
+        return {self._first_key(name): KeyContent("audio")}
 
 
 def _read_file(data: bytes) -> tuple[Array, int]:

@@ -1,79 +1,225 @@
-"""What a feature is: how a value is stored in Example keys, read back and shown."""
+"""The protocol that every feature implements. Code outside this package calls it, and never tests a feature's class."""
 
 from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, NamedTuple
 
-from shardwright.registry.errors import whole_number
+from shardwright.registry._util.lazy import np, pa, tf
+from shardwright.registry.errors import UsageError, whole_number
+from shardwright.registry.features.checks import StoredColumn, Violation
 from shardwright.registry.records.columns import Array, Column, Kind
 from shardwright.registry.records.values import Values
+from shardwright.registry.vocab import Encoder, Vocab
+
+TF_DTYPES: dict[Kind, str] = {"int64": "int64", "float": "float32", "bytes": "string"}
 
 Shape = tuple[int | None, ...]
 Stored = Mapping[str, Array]  # One parsed Example: each key's flat values.
 
 
 class Key(NamedTuple):
-    """One key of an Example: its wire type, and its shape, in which the first size may be None."""
+    """One key of an Example: its wire type and its shape, whose first size may be None."""
 
     kind: Kind
     shape: Shape = ()
 
 
-class Feature(ABC):
-    """Subclass this as a frozen dataclass whose fields are plain JSON values: they go into the manifest."""
+@dataclass(frozen=True)
+class KeyContent:
+    """What the values of a key mean, for tools that summarize a dataset or translate it to another format."""
 
-    default: Any = None  # Stored in place of a value that is missing or None. With no default, that is an error.
+    kind: Literal["text", "ids", "label", "image", "audio", "tensor"]
+    shape: Shape = ()  # For an image, (height, width, channels).
+    _: KW_ONLY
+    dtype: str | None = None  # Tensors: the type that the values are read as.
+    raw: bool = False  # Tensors: whether the values are stored as little-endian bytes.
+    names: tuple[str, ...] = ()  # Labels: the class names, in id order.
+    encoder: Encoder | None = None  # Ids: their encoder, if the feature is loaded.
+    size_keys: tuple[str, str] | None = None  # Images: the keys that hold the height and the width.
+
+
+class Feature(ABC):
+    """A type of value: how it is stored in Example keys, read back, batched, checked and shown.
+
+    Subclass it as a frozen dataclass whose fields are plain JSON values, which go into the manifest. Only `keys`,
+    `encode` and `read` are required. To hold a vocabulary, subclass `VocabFeature`.
+    """
+
+    # A subclass's fields share this namespace, so new members need names that no existing subclass is likely to use.
+
+    default: Any = None  # Stored in place of a missing or None value. Without a default, such a value is an error.
+
+    # Storing
 
     @abstractmethod
     def keys(self, name: str) -> dict[str, Key]:
-        """The Example keys that hold the feature called `name`."""
+        """Return the Example keys that hold the feature called `name`."""
 
     @abstractmethod
     def encode(self, name: str, values: Values) -> dict[str, Column]:
-        """A column for each key, from a batch of values. Raise ValueError for a bad one: the build finds which."""
-
-    @abstractmethod
-    def read(self, name: str, stored: Stored) -> Any:
-        """The NumPy value of one example, as a model wants it."""
-
-    def read_tf(self, name: str, parsed: Mapping[str, Any]) -> Any:
-        """`read` in TensorFlow's operations, from a tensor of each key's shape.
-
-        This is optional, and only for speed: without it, tf.data calls `read`.
-        """
-        raise NotImplementedError
-
-    @property
-    def padding(self) -> int:
-        """The number that fills up the shorter values of a batch."""
-        return 0
-
-    def decode(self, value: Any) -> Any:
-        """What `read` gave, as a person wants it: text for ids, a name for a label."""
-        return value
+        """Encode a batch of values as a column for each key. Raise ValueError for a bad one; the build locates it."""
 
     @property
     def is_slow(self) -> bool:
-        """Whether encoding costs enough to be worth spreading over the workers by itself."""
+        """Whether encoding is costly enough to spread over the workers as a stage of its own."""
         return False
 
     def settings(self) -> dict[str, Any]:
-        """The arguments that make this feature again."""
+        """Return the JSON values from which `from_settings` recreates this feature."""
         if not dataclasses.is_dataclass(self):
             return {}
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.compare}
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any]) -> Feature:
+        """Recreate a feature from the result of `settings`."""
         return cls(**settings)
 
+    # Reading
+
+    @abstractmethod
+    def read(self, name: str, stored: Stored) -> Any:
+        """Return one example's value in NumPy, as a model needs it."""
+
+    def read_tf(self, name: str, parsed: Mapping[str, Any]) -> Any:
+        """Do what `read` does in TensorFlow operations, given a tensor for each key.
+
+        This is only for speed: without it, tf.data calls `read`.
+        """
+        raise NotImplementedError
+
+    def parse_spec_tf(self, name: str) -> dict[str, Any] | None:
+        """Return this feature's entries in `Dataset.feature_spec`, or None for one dense entry per key."""
+        return None
+
+    # Batching and resizing
+
+    @property
+    def padding(self) -> int:
+        """The number that pads the shorter values of a batch."""
+        return 0
+
+    def stack_padded(self, name: str, values: Sequence[Any]) -> Any:
+        """Stack results of `read` into a batch, padding each dimension that varies to its largest size."""
+        if all(isinstance(value, np.generic | int | float) for value in values):
+            return np.array(values)
+        if not all(isinstance(value, np.ndarray) for value in values):
+            return np.fromiter(values, object, len(values))
+        shapes = {value.shape for value in values}
+        if len(shapes) == 1:
+            return np.array(values)
+        dtype = np.result_type(*{value.dtype for value in values})
+        batch = np.zeros((len(values), *map(max, zip(*shapes, strict=True))), dtype)
+        if dtype.kind == "O":
+            batch[...] = b"" if getattr(self, "dtype", None) == "bytes" else ""
+        elif self.padding:
+            batch[...] = self.padding
+        for row, value in enumerate(values):
+            if value.ndim == 1:  # The common case, and much faster.
+                batch[row, : len(value)] = value
+            else:
+                batch[row][tuple(map(slice, value.shape))] = value
+        return batch
+
+    def padding_values_tf(self, spec: Any) -> Any:
+        """Return tf.data's padding for a value with this element spec, or None if the spec is not this feature's.
+
+        Override it in a feature that reads as a dict whose parts are not all padded with zeros.
+        """
+        if isinstance(spec, dict | tuple):
+            return None
+        return tf.constant("") if spec.dtype == tf.string else tf.cast(self.padding, spec.dtype)
+
+    def ensure_batchable_tf(self, name: str, value: Any, sample: Callable[[], Any]) -> Any:
+        """Return a result of `read_tf`, asserting that padding it is safe. `sample()` reads the first example's."""
+        return value
+
+    @property
+    def supports_image_size(self) -> bool:
+        """Whether the `image_size` of `Dataset.as_tf_dataset` applies to this feature."""
+        return False
+
+    def apply_image_size_tf(self, value: Any, size: tuple[int, int]) -> Any:
+        """Resize a result of `read_tf` to (height, width). Only called if `supports_image_size`."""
+        raise NotImplementedError
+
+    # Vocabularies. `VocabFeature` implements these for a feature with one.
+
+    def used_vocabs(self) -> tuple[Vocab, ...]:
+        """Return the vocabularies that this feature needs. The build learns or finds each of them."""
+        return ()
+
+    def replace_vocabs(self, replace: Callable[[Vocab], Vocab]) -> Feature:
+        """Return a copy that uses `replace(vocab)` in place of each vocabulary."""
+        return self
+
+    def attach_encoders(self, load: Callable[[Vocab], Encoder]) -> Feature:
+        """Return a copy that is ready to encode and decode, with `load(vocab)` as each vocabulary's encoder."""
+        return self
+
+    def training_texts(self, vocab: Vocab, values: Values) -> Sequence[str] | pa.Array:
+        """Return the strings in a batch of values that `vocab` is learned from."""
+        raise UsageError(
+            f"A vocabulary cannot be learned from {type(self).__name__}. Give the problem a vocab_text(context) method."
+        )
+
+    @property
+    def stores_token_ids(self) -> bool:
+        """Whether this is stored as one list of ids of its only vocabulary, under its own name.
+
+        Packing, `--max-length` and `batch_tokens` apply to such features.
+        """
+        return False
+
+    # Checking and showing
+
+    def find_violations(
+        self, name: str, columns: Mapping[str, StoredColumn], vocab_sizes: Mapping[Vocab, int]
+    ) -> Iterable[Violation]:
+        """Yield (row, reason) for each record of a batch whose stored values are invalid. `verify` reports them.
+
+        `columns` has this feature's keys, in order and of the right wire types. The caller checks their lengths, but
+        passes on the rows that fail, so a row may have any number of values.
+        """
+        return ()
+
+    def decode(self, value: Any) -> Any:
+        """Convert a result of `read` to the form that a person wants: text for ids, a name for a label."""
+        return value
+
+    def read_for_display(self, name: str, stored: Stored) -> Any:
+        """Return what `show` and the report display for one example. An image or sound is given as its file's bytes."""
+        return self.decode(self.read(name, stored))
+
+    def describe_type(self, vocab_sizes: Mapping[Vocab, int]) -> str:
+        """Describe this feature in a few words. `vocab_sizes` has only the vocabularies that are already built."""
+        return format_call(type(self).__name__, self.settings())
+
+    def key_contents(self, name: str) -> dict[str, KeyContent]:
+        """Return what the values of each key mean. Tools treat a key that is left out as plain numbers or bytes."""
+        return {}
+
+    def _first_key(self, name: str) -> str:
+        return next(iter(self.keys(name)))
+
     def _set(self, **fields: Any) -> None:
-        """For `__post_init__`, which puts the fields of a frozen dataclass in their one form."""
+        """Normalize fields of a frozen dataclass, in `__post_init__`."""
         vars(self).update(fields)
 
     def _check_counts(self, *fields: str) -> None:
         for field in fields:
             self._set(**{field: whole_number(f"{type(self).__name__}: {field}", getattr(self, field), least=1)})
+
+
+def format_call(type_name: str, settings: Mapping[str, Any]) -> str:
+    """Format a feature's type and settings like a constructor call."""
+    return f"{type_name}({', '.join(f'{key}={value!r}' for key, value in settings.items())})"
+
+
+def format_shape(shape: Shape) -> str:
+    """Format a shape for people, with a question mark for a size that varies."""
+    return " × ".join("?" if size is None else str(size) for size in shape)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import groupby
 from typing import Any
 
 from shardwright.registry._util.lazy import np, tf
 from shardwright.registry.errors import DataError, UsageError, short_repr
-from shardwright.registry.features.base import Feature, Key, Stored
+from shardwright.registry.features.base import Feature, Key, KeyContent, Stored, format_shape
+from shardwright.registry.features.checks import StoredColumn, Violation
 from shardwright.registry.features.image_files import (
+    IMAGE_SIGNATURE,
     MODES,
     ImageFile,
     check_image_file,
@@ -22,6 +24,7 @@ from shardwright.registry.features.image_files import (
 from shardwright.registry.features.png import encode_pngs
 from shardwright.registry.records.columns import Array, Column
 from shardwright.registry.records.values import Values, as_list, flatten
+from shardwright.registry.vocab import Vocab
 
 _KEYS = {"encoded": Key("bytes"), "format": Key("bytes"), "height": Key("int64"), "width": Key("int64")}
 
@@ -31,8 +34,8 @@ class Image(Feature):
     """An image, given as a file's bytes, a `Path`, a Pillow image or a uint8 array; it reads back as such an array.
 
     `shape` is (height, width, channels), with None for what varies. Pixels become a PNG. A PNG or JPEG file is checked
-    and stored as it is, unless it is CMYK, must become grey, or (with `upright`) is turned by its EXIF. The keys are
-    NAME/encoded, NAME/format, NAME/height and NAME/width.
+    and stored as it is, unless it is CMYK, must become grey, or (with `upright`) is rotated by its EXIF. The keys
+    are NAME/encoded, NAME/format, NAME/height and NAME/width.
     """
 
     shape: tuple[int | None, int | None, int | None] = (None, None, None)
@@ -50,19 +53,22 @@ class Image(Feature):
 
     @property
     def is_slow(self) -> bool:
+        """True, since images are compressed or checked."""
         return True
 
     def keys(self, name: str) -> dict[str, Key]:
+        """Return the keys of the file, its format, its height and its width."""
         return {f"{name}/{part}": key for part, key in _KEYS.items()}
 
     def encode(self, name: str, values: Values) -> dict[str, Column]:
+        """Encode pixels as PNG, and check or convert files."""
         if isinstance(values, np.ndarray) and values.dtype != object:
             files = self._from_pixels(values)
         else:
             files = []
             for layout, group in groupby(as_list(values), _layout):
-                alike = list(group)
-                files += self._from_pixels(np.stack(alike)) if layout else map(self._from_file, alike)
+                members = list(group)
+                files += self._from_pixels(np.stack(members)) if layout else map(self._from_file, members)
         parts = [[file[position] for file in files] for position in range(len(_KEYS))]
         for size in set(zip(parts[2], parts[3], strict=True)):
             if any(want not in (None, got) for want, got in zip(self.shape, size, strict=False)):
@@ -100,15 +106,76 @@ class Image(Feature):
             raise DataError(f"{value}: {error}") from None
 
     def read(self, name: str, stored: Stored) -> Array:
+        """Return the pixels as uint8 (height, width, channels)."""
         return pixels(open_image(stored[f"{name}/encoded"][0]), self.shape[2])
 
     def read_tf(self, name: str, parsed: Mapping[str, Any]) -> Any:
+        """Decode the file in TensorFlow, to the same pixels as `read`."""
         channels = self.shape[2]
-        # This decoder takes PNG too, and it alone can be told to compute a JPEG's pixels as Pillow does.
+        # This decoder also reads PNG, and is the only one that can compute a JPEG's pixels as Pillow does.
         image = tf.io.decode_jpeg(
             parsed[f"{name}/encoded"], 4 if channels == 2 else channels or 0, dct_method="INTEGER_ACCURATE"
         )
         return tf.ensure_shape(image[..., ::3] if channels == 2 else image, self.shape)
+
+    def stack_padded(self, name: str, values: Sequence[Any]) -> Any:
+        """Pad the height and width. Images must agree in their channels, which padding would make up."""
+        if len({value.shape[2:] for value in values if isinstance(value, np.ndarray)}) > 1:
+            raise DataError(_mixed_channels_message(name))
+        return super().stack_padded(name, values)
+
+    def ensure_batchable_tf(self, name: str, value: Any, sample: Callable[[], Any]) -> Any:
+        """Assert that the image has as many channels as the first example's."""
+        if self.shape[2] is not None:
+            return value
+        channels = sample().shape[2]
+        same = tf.debugging.assert_equal(tf.shape(value)[2], channels, _mixed_channels_message(name))
+        with tf.control_dependencies([same]):
+            return tf.ensure_shape(value, (None, None, channels))
+
+    @property
+    def supports_image_size(self) -> bool:
+        """True, since images can be resized."""
+        return True
+
+    def apply_image_size_tf(self, value: Any, size: tuple[int, int]) -> Any:
+        """Resize with antialiasing. If the number of channels varies, also convert to RGB."""
+        if self.shape[2] is None:
+            channels = tf.cond(tf.shape(value)[-1] < 3, lambda: tf.constant([0, 0, 0]), lambda: tf.constant([0, 1, 2]))
+            value = tf.ensure_shape(tf.gather(value, channels, axis=-1), (None, None, 3))
+        return tf.saturate_cast(tf.round(tf.image.resize(value, size, antialias=True)), tf.uint8)
+
+    def find_violations(
+        self, name: str, columns: Mapping[str, StoredColumn], vocab_sizes: Mapping[Vocab, int]
+    ) -> Iterable[Violation]:
+        """Flag values that are not image files, and stored sizes that differ from `shape`."""
+        yield from columns[self._first_key(name)].check_signature(IMAGE_SIGNATURE, "an image file")
+        for key, size in zip(_size_keys(name), self.shape, strict=False):
+            if size and key in columns:
+                yield from columns[key].check_range(size, size, "size", f"the shape {self.shape}")
+
+    def read_for_display(self, name: str, stored: Stored) -> Any:
+        """Return the image file's bytes."""
+        return stored[self._first_key(name)][0]
+
+    def describe_type(self, vocab_sizes: Mapping[Vocab, int]) -> str:
+        """Describe the shape, if any of it is fixed."""
+        return f"image, {format_shape(self.shape)}" if any(self.shape) else "image"
+
+    def key_contents(self, name: str) -> dict[str, KeyContent]:
+        """Return NAME/encoded as an image."""
+        return {self._first_key(name): KeyContent("image", self.shape, size_keys=_size_keys(name))}
+
+
+def _size_keys(name: str) -> tuple[str, str]:
+    return f"{name}/height", f"{name}/width"
+
+
+def _mixed_channels_message(name: str) -> str:
+    return (
+        f"The images of {name!r} differ in their channels, so they cannot be batched. "
+        "Declare the feature as Image((None, None, 3)), or give as_tf_dataset an image_size."
+    )
 
 
 def _layout(value: Any) -> tuple[Any, ...] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from shardwright.registry.records.columns import Array
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture
 
+IMAGE_SIGNATURE = re.compile(rb"\x89PNG\r\n\x1a\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _FORMATS = {"PNG": "png", "JPEG": "jpeg", "MPO": "jpeg"}  # What every reader decodes alike.
 _JPEGS = ("JPEG", "MPO")

@@ -11,17 +11,19 @@ from typing import Any
 
 from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError, UsageError, did_you_mean, join_truncated, short_repr
-from shardwright.registry.features.base import Feature, Key, Stored
+from shardwright.registry.features.base import Feature, Key, KeyContent, Stored
+from shardwright.registry.features.checks import StoredColumn, Violation
 from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.records.columns import Array, Column, column, unpack
 from shardwright.registry.records.values import Values, flatten
+from shardwright.registry.vocab import Vocab
 
-_NONE = -1
+_NO_LABEL = -1
 
 
 @dataclass(frozen=True, init=False)
 class Label(Feature):
-    """One of `names`, given by name or position and stored as its position. `Label(10)` names them "0" to "9".
+    """One of `names`, given by name or id and stored as its id. `Label(10)` names them "0" to "9".
 
     With `many`, a value is a list of labels. With `default=-1`, -1 stands for no label.
     """
@@ -39,7 +41,7 @@ class Label(Feature):
                 f"A Label takes a list of names, in the order of their ids, or a count; not {short_repr(names)}."
             )
         if repeated := [name for name, count in Counter(listed).items() if count > 1]:
-            raise UsageError(f"A Label's names must differ, but these stand twice: {join_truncated(repeated)}.")
+            raise UsageError(f"A Label has duplicate names: {join_truncated(repeated)}.")
         self._set(
             names=tuple(map(str, listed)),
             many=many,
@@ -48,6 +50,7 @@ class Label(Feature):
 
     @cached_property
     def ids(self) -> dict[str, int]:
+        """The id of each name."""
         return {name: position for position, name in enumerate(self.names)}
 
     @property
@@ -55,11 +58,13 @@ class Label(Feature):
         return Tensor("int64", (None,) if self.many else ())
 
     def keys(self, name: str) -> dict[str, Key]:
+        """Return one key, which holds the ids."""
         return self._stored.keys(name)
 
     def encode(self, name: str, values: Values) -> dict[str, Column]:
+        """Store each label as its id."""
         if isinstance(values, list) and set(map(type, values)) not in ({str}, {int}):
-            values = list(map(self._by_position, values))  # Some may be by name, and some not.
+            values = list(map(self._names_to_ids, values))  # Names and ids may be mixed.
         flat = flatten(values)
         if flat.item_type == "string" and all(len(shape) <= 1 for shape in flat.shapes):
             distinct = flat.items.dictionary_encode()
@@ -69,15 +74,15 @@ class Label(Feature):
         self._check(unpack(columns[name])[0].to_numpy())
         return columns
 
-    def _by_position(self, value: Any) -> Any:
+    def _names_to_ids(self, value: Any) -> Any:
         if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
-            return list(map(self._by_position, value))
+            return list(map(self._names_to_ids, value))
         return self._id(value) if isinstance(value, str) else value
 
     def _check(self, ids: Array) -> None:
-        if (outside := ids[(ids < (_NONE if self.default == _NONE else 0)) | (ids >= len(self.names))]).size:
-            cure = "; for examples with no label, declare Label(names, default=-1)" if outside[0] == _NONE else ""
-            raise DataError(f"the label {outside[0]} is not between 0 and {len(self.names) - 1}{cure}")
+        if (outside := ids[(ids < (_NO_LABEL if self.default == _NO_LABEL else 0)) | (ids >= len(self.names))]).size:
+            hint = "; for examples with no label, declare Label(names, default=-1)" if outside[0] == _NO_LABEL else ""
+            raise DataError(f"the label {outside[0]} is not between 0 and {len(self.names) - 1}{hint}")
 
     def _id(self, label: str) -> int:
         if label not in self.ids:
@@ -86,19 +91,40 @@ class Label(Feature):
         return self.ids[label]
 
     def read(self, name: str, stored: Stored) -> Any:
+        """Return the id, or with `many` an array of ids."""
         return self._stored.read(name, stored)
 
     def read_tf(self, name: str, parsed: Mapping[str, Any]) -> Any:
+        """Return the ids as parsed."""
         return parsed[name]
 
     @property
     def padding(self) -> int:
-        return _NONE  # 0 is a label.
+        """-1, which stands for no label."""
+        return _NO_LABEL  # 0 would be a real label.
 
     def decode(self, value: Any) -> str | list[str] | None:
+        """Return the name, None for no label, or with `many` a list of names."""
         ids = np.ravel(value)
         if np.ndim(value) > 1 or (ids.size and ids.dtype.kind not in "iu") or not (self.many or ids.size == 1):
             raise DataError(f"expected the label of one example, got {short_repr(value)}")
-        self._check(ids := ids[ids != _NONE] if self.many else ids)
-        names = [self.names[label] for label in ids.tolist() if label != _NONE]
+        self._check(ids := ids[ids != _NO_LABEL] if self.many else ids)
+        names = [self.names[label] for label in ids.tolist() if label != _NO_LABEL]
         return names if self.many else next(iter(names), None)
+
+    def find_violations(
+        self, name: str, columns: Mapping[str, StoredColumn], vocab_sizes: Mapping[Vocab, int]
+    ) -> Iterable[Violation]:
+        """Flag ids that name no class."""
+        low, count = _NO_LABEL if self.default == _NO_LABEL else 0, len(self.names)
+        return columns[self._first_key(name)].check_range(low, count - 1, "label", f"its {count:,} classes")
+
+    def describe_type(self, vocab_sizes: Mapping[Vocab, int]) -> str:
+        """Describe the classes, each with its id."""
+        shown = 12 if len(self.names) <= 12 else 6
+        listed = join_truncated((f"{id_} = {name}" for id_, name in enumerate(self.names)), shown)
+        return f"{'list of labels' if self.many else 'label'} of {len(self.names):,} classes: {listed}"
+
+    def key_contents(self, name: str) -> dict[str, KeyContent]:
+        """Return the key as labels, with their names."""
+        return {self._first_key(name): KeyContent("label", self._stored.shape, names=self.names)}

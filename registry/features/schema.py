@@ -1,4 +1,4 @@
-"""A dataset's features as JSON, and back."""
+"""A dataset's features as JSON, as the manifest holds them."""
 
 from __future__ import annotations
 
@@ -7,29 +7,37 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from shardwright.registry.errors import UsageError, short_repr
+from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.features.audio import Audio
-from shardwright.registry.features.base import Feature, Key
+from shardwright.registry.features.base import Feature, format_call
 from shardwright.registry.features.image import Image
 from shardwright.registry.features.label import Label
 from shardwright.registry.features.sparse import Sparse
 from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.features.text import Ids, Text
+from shardwright.registry.features.vocabs import vocabs_of
+from shardwright.registry.vocab import Vocab
 
 log = logging.getLogger("shardwright")
 _types: dict[str, type[Feature]] = {cls.__name__: cls for cls in (Audio, Ids, Image, Label, Sparse, Tensor, Text)}
 
 
+class MissingPlugin(DataError):
+    """A manifest names a type that no installed plugin offers."""
+
+
 def type_name(cls: type[Feature]) -> str:
-    """A feature's name in manifests. Others' carry their package's name, so that they cannot take ours."""
+    """Return a feature class's name in manifests. A third party's starts with its package, to avoid clashes."""
     return cls.__name__ if _types.get(cls.__name__) is cls else f"{cls.__module__.partition('.')[0]}.{cls.__name__}"
 
 
 def register_feature(cls: type[Feature]) -> None:
+    """Make a feature class known, so that builds are read through it."""
     _types[type_name(cls)] = cls
 
 
 def check_features(features: Mapping[str, Feature]) -> None:
+    """Raise UsageError unless each value is a feature and no two store the same key."""
     owners: dict[str, str] = {}
     for name, feature in features.items():
         if not isinstance(name, str) or not isinstance(feature, Feature):
@@ -42,6 +50,7 @@ def check_features(features: Mapping[str, Feature]) -> None:
 
 
 def feature_to_json(name: str, feature: Feature) -> dict[str, Any]:
+    """Return a feature's entry in the manifest: its type, settings and keys."""
     keys = {key: wire._asdict() for key, wire in feature.keys(name).items()}
     try:
         return dict(
@@ -52,18 +61,41 @@ def feature_to_json(name: str, feature: Feature) -> dict[str, Any]:
 
 
 def features_from_json(described: Mapping[str, Any]) -> dict[str, Feature]:
-    """A feature whose plugin is missing comes back as one plain Tensor for each of its keys."""
+    """Recreate a manifest's features. One whose plugin is missing becomes a plain Tensor for each of its keys."""
     features: dict[str, Feature] = {}
     for name, entry in described.items():
-        if entry["type"] in _types:
-            features[name] = _types[entry["type"]].from_settings(entry["settings"])
-        else:
-            log.warning(
-                "No plugin offers the type %s, so the feature %r reads back as it is stored.", entry["type"], name
-            )
-            features |= {key: plain_feature(Key(**wire)) for key, wire in entry["keys"].items()}
+        try:
+            features[name] = _feature_from_json(entry)
+        except MissingPlugin as error:
+            log.warning("%s, so the feature %r reads back as it is stored.", error, name)
+            features |= {key: Tensor(wire["kind"], wire["shape"]) for key, wire in entry["keys"].items()}
     return features
 
 
-def plain_feature(key: Key) -> Tensor:
-    return Tensor(key.kind, key.shape)
+def describe_features(
+    described: Mapping[str, Any], vocabularies: Mapping[str, Mapping[str, Any]], stem: str
+) -> dict[str, str]:
+    """Describe each feature of a manifest in a few words, given its vocabularies and name. No plugin is required."""
+    descriptions = {}
+    for name, entry in described.items():
+        try:
+            feature = _feature_from_json(entry)
+        except DataError:
+            descriptions[name] = format_call(entry["type"], entry["settings"])
+        else:
+            descriptions[name] = feature.describe_type(recorded_vocab_sizes({name: feature}, vocabularies, stem))
+    return descriptions
+
+
+def recorded_vocab_sizes(
+    features: Mapping[str, Feature], vocabularies: Mapping[str, Mapping[str, Any]], stem: str
+) -> dict[Vocab, int]:
+    """Return the size of each of the features' vocabularies that has a file in a manifest's `vocabularies`."""
+    files = {vocab: vocab.file_name(stem) for vocab in vocabs_of(features)} if vocabularies else {}
+    return {vocab: vocabularies[file]["entries"] for vocab, file in files.items() if file and file in vocabularies}
+
+
+def _feature_from_json(entry: Mapping[str, Any]) -> Feature:
+    if entry["type"] not in _types:
+        raise MissingPlugin(f"No plugin offers the type {entry['type']}")
+    return _types[entry["type"]].from_settings(entry["settings"])

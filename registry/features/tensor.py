@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import base64
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from shardwright.registry._util.lazy import np, pa, tf
 from shardwright.registry.errors import DataError, UsageError, short_repr
-from shardwright.registry.features.base import Feature, Key, Shape, Stored
-from shardwright.registry.records.columns import Array, Column, Kind, binaries, column
+from shardwright.registry.features.base import Feature, Key, KeyContent, Shape, Stored, format_shape
+from shardwright.registry.features.checks import StoredColumn, Violation, fills_shape
+from shardwright.registry.records.columns import Array, Column, Kind, binaries, column, sizes
 from shardwright.registry.records.values import Flat, Values, as_list, flatten
+from shardwright.registry.vocab import Vocab
 
 _ALIASES = {int: "int64", float: "float32", bool: "bool", bytes: "bytes", str: "string"}
 _ALIASES_BY_NAME = {"int": "int64", "float": "float32", "str": "string"}
@@ -58,10 +60,11 @@ class Tensor(Feature):
 
     @property
     def stores_shape(self) -> bool:
-        """Whether the number of items leaves the shape open, so that it needs a key of its own."""
+        """Whether the shape needs a key of its own, because the number of items does not determine it."""
         return None in self.shape[1:] or (None in self.shape and 0 in self.shape)
 
     def keys(self, name: str) -> dict[str, Key]:
+        """Return the key of the values, and NAME/shape if `stores_shape`."""
         if self.raw:
             keys = {name: Key("bytes")}
         else:
@@ -69,8 +72,9 @@ class Tensor(Feature):
         return keys | ({f"{name}/shape": Key("int64", (len(self.shape),))} if self.stores_shape else {})
 
     def encode(self, name: str, values: Values) -> dict[str, Column]:
+        """Flatten the values, checking their type and shape."""
         flat = flatten(values)
-        shapes = {shape: self._fit(shape) for shape in flat.shapes}
+        shapes = {shape: self._read_shape(shape) for shape in flat.shapes}
         columns = {name: self._column(flat)}
         if self.stores_shape:
             each = [shapes[flatten([value]).shapes.pop()] for value in as_list(values)]
@@ -81,7 +85,7 @@ class Tensor(Feature):
         if self.dtype in ("bytes", "string"):
             items = flat.binaries()
             if self.dtype == "string" and flat.item_type == "bytes":
-                items.cast(pa.large_string())  # Refuses what is not UTF-8.
+                items.cast(pa.large_string())  # Raises for invalid UTF-8.
             return column(items, flat.offsets)
         numbers = flat.numbers(self.dtype)
         if self.raw:
@@ -91,8 +95,8 @@ class Tensor(Feature):
             numbers.astype(np.int64 if _KINDS[self.dtype] == "int64" else np.float32, copy=False), flat.offsets
         )
 
-    def _fit(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        """The shape that a value reads back with. A scalar and a list of one are the same; no other is reshaped."""
+    def _read_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the shape that a value is read with. A scalar and a list of one are interchangeable."""
         if len(shape) == len(self.shape) and all(
             want in (None, got) for want, got in zip(self.shape, shape, strict=True)
         ):
@@ -104,6 +108,7 @@ class Tensor(Feature):
         raise DataError(f"expected the shape {self.shape}, got {shape}")
 
     def read(self, name: str, stored: Stored) -> Any:
+        """Return a scalar or an array of this Tensor's type and shape."""
         items = self.typed(stored[name])
         if self.stores_shape:
             return items.reshape(stored[f"{name}/shape"])
@@ -112,7 +117,7 @@ class Tensor(Feature):
         return items.reshape(self.shape)[()]  # type: ignore[arg-type]
 
     def typed(self, items: Array) -> Array:
-        """A key's flat values in this Tensor's type."""
+        """Convert a key's flat values to this Tensor's type."""
         if self.raw:
             return np.frombuffer(items.item(), np.dtype(self.dtype).newbyteorder("<")).astype(self.dtype)
         if self.dtype == "string":
@@ -123,10 +128,11 @@ class Tensor(Feature):
         return items if items.dtype == self.dtype else flatten(items).numbers(self.dtype)
 
     def read_tf(self, name: str, parsed: Mapping[str, Any]) -> Any:
+        """Cast and reshape the parsed values in TensorFlow."""
         items = parsed[name]
         if self.raw:
             dtype = np.dtype(self.dtype)
-            if dtype.kind in "umM":  # TensorFlow decodes no wide unsigned type, and has none for times.
+            if dtype.kind in "umM":  # decode_raw supports neither wide unsigned types nor times.
                 items = tf.io.decode_raw(items, f"int{8 * dtype.itemsize}")
                 items = tf.bitcast(items, self.dtype) if dtype.kind == "u" else items
             else:
@@ -137,24 +143,61 @@ class Tensor(Feature):
             return tf.ensure_shape(tf.reshape(items, parsed[f"{name}/shape"]), self.shape)
         return tf.reshape(items, [-1 if size is None else size for size in self.shape]) if self.raw else items
 
+    def find_violations(
+        self, name: str, columns: Mapping[str, StoredColumn], vocab_sizes: Mapping[Vocab, int]
+    ) -> Iterable[Violation]:
+        """Flag values that do not fit the type, and counts that do not fit the shape."""
+        stored = columns[self._first_key(name)]
+        counts = stored.lengths
+        if self.raw:
+            width = np.dtype(self.dtype).itemsize
+            counts = np.diff(np.concatenate([[0], np.cumsum(sizes(stored.items))])[stored.offsets]) / width
+            is_bad = ~fills_shape(counts, self.shape) & (stored.lengths > 0)
+            yield from stored.flag_rows(is_bad, f"has the wrong number of bytes for {self.dtype} {self.shape}")
+        elif self.dtype == "string":
+            yield from stored.check_utf8()
+        elif self.dtype == "bool":
+            yield from stored.check_range(0, 1, "number", "bool")
+        elif "int" in self.dtype and self.dtype != "int64":
+            limits = np.iinfo(self.dtype)
+            yield from stored.check_range(limits.min, limits.max, "number", self.dtype)
+        if self.stores_shape and (shapes := columns.get(f"{name}/shape")):
+            rank = len(self.shape)
+            rows = np.flatnonzero(shapes.lengths == rank)
+            stated = shapes.items.to_numpy()[shapes.offsets[rows, None] + np.arange(rank)].prod(axis=1)
+            for row in rows[stated != counts[rows]].tolist():
+                yield row, f"the values of {stored.key!r} do not fill the shape in {shapes.key!r}"
+
+    def describe_type(self, vocab_sizes: Mapping[Vocab, int]) -> str:
+        """Describe the type and shape, and what a missing value becomes."""
+        described = f"{self.dtype} [{format_shape(self.shape)}]" if self.shape else str(self.dtype)
+        return described + ("; a missing value is an empty list" if self.default == [] else "")
+
+    def key_contents(self, name: str) -> dict[str, KeyContent]:
+        """Return the key as a tensor, which is flat if its shape is stored separately."""
+        shape = (None,) if self.stores_shape else self.shape
+        return {self._first_key(name): KeyContent("tensor", shape, dtype=self.dtype, raw=self.raw)}
+
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"default": _each_bytes(self.default, self.dtype, _to_base64)}
+        """Return the fields, with a default of type bytes as base64."""
+        return super().settings() | {"default": _convert_bytes(self.default, self.dtype, _to_base64)}
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any]) -> Tensor:
-        return cls(**settings | {"default": _each_bytes(settings["default"], settings["dtype"], base64.b64decode)})
+        """Recreate a Tensor from the result of `settings`."""
+        return cls(**settings | {"default": _convert_bytes(settings["default"], settings["dtype"], base64.b64decode)})
 
 
 def _to_base64(value: bytes | str) -> str:
     return base64.b64encode(value.encode() if isinstance(value, str) else value).decode()
 
 
-def _each_bytes(default: Any, dtype: str, convert: Any) -> Any:
-    """JSON has no bytes, so a manifest holds a default of that type as base64."""
+def _convert_bytes(default: Any, dtype: str, convert: Any) -> Any:
+    """Apply `convert` to each item of a bytes default. JSON has no bytes, so a manifest holds base64."""
     if dtype != "bytes" or default is None:
         return default
     return (
-        [_each_bytes(item, dtype, convert) for item in default]
+        [_convert_bytes(item, dtype, convert) for item in default]
         if isinstance(default, list | tuple)
         else convert(default)
     )
@@ -171,6 +214,6 @@ def _dtype_name(dtype: Any) -> str:
         known = np.dtype(object)
     if known.kind not in "biufcmM":
         raise UsageError(
-            f'{short_repr(dtype)} is no type for a Tensor. Use "int64", "float32", "bytes", "string" or NumPy\'s.'
+            f'{short_repr(dtype)} is not a Tensor type. Use "int64", "float32", "bytes", "string" or a NumPy type.'
         )
     return str(known.name)

@@ -1,26 +1,28 @@
-"""Text, as it is or as the ids of a vocabulary."""
+"""Text, stored as UTF-8 or as token ids."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.errors import DataError, UsageError, short_repr
-from shardwright.registry.features.base import Feature, Key, Stored
+from shardwright.registry.features.base import Key, KeyContent, Stored
+from shardwright.registry.features.checks import StoredColumn, Violation
+from shardwright.registry.features.vocabs import VocabFeature
 from shardwright.registry.records.columns import Column, column, offsets_of, unpack
 from shardwright.registry.records.values import Values, flatten
-from shardwright.registry.vocab import Encoder, Vocab, vocab_from_json, vocab_to_json
+from shardwright.registry.vocab import Encoder, Vocab
 
 
 @dataclass(frozen=True)
-class Text(Feature):
-    """A string, stored as UTF-8, or as the ids of `vocab` followed by EOS.
+class Text(VocabFeature):
+    """A string, stored as UTF-8 or as the ids of `vocab` followed by EOS.
 
-    `prefix` goes before each text, and is not learnt from. With `separator`, a value is a list of texts, joined by
-    the first id of that string.
+    `prefix` is put before each text, but the vocabulary is not learned from it. With `separator`, a value is a list
+    of texts, which are joined by the first id of that string.
     """
 
     vocab: Vocab | None = None
@@ -32,34 +34,25 @@ class Text(Feature):
     encoder: Encoder | None = field(default=None, compare=False, repr=False)  # Set by `using`.
 
     def __post_init__(self) -> None:
-        if self.vocab is not None and not isinstance(self.vocab, Vocab):
-            raise UsageError(
-                f"Text takes a vocabulary such as Subwords(8192) or Bytes(), not {short_repr(self.vocab)}."
-            )
+        super().__post_init__()
         if self.vocab is None and self.separator is not None:
             raise UsageError("Text(separator=...) joins ids, so it needs a vocabulary.")
 
     def using(self, encoder: Encoder) -> Text:
-        """This feature with its vocabulary loaded."""
+        """Return a copy made by the constructor, so that a subclass's `__post_init__` sees the encoder."""
         return dataclasses.replace(self, encoder=encoder)
 
     @property
-    def loaded(self) -> Encoder:
-        if self.encoder is None:
-            raise UsageError(
-                "This Text feature has no vocabulary loaded. Use the built dataset: data.decode or data.vocab."
-            )
-        return self.encoder
-
-    @property
     def is_slow(self) -> bool:
+        """Whether the text is tokenized."""
         return self.vocab is not None
 
     def keys(self, name: str) -> dict[str, Key]:
+        """Return one key, which holds the ids or the UTF-8 bytes."""
         return {name: Key("int64", (None,)) if self.vocab else Key("bytes")}
 
     def texts(self, values: Values) -> Column:
-        """Each value's strings: one, or with a separator any number."""
+        """Return the strings of each value: one, or any number if there is a separator."""
         flat = flatten(values)
         if flat.item_type not in ("string", "empty"):
             if flat.item_type == "bytes":
@@ -70,6 +63,7 @@ class Text(Feature):
         return column(flat.items if len(flat.items) else pa.array([], pa.large_string()), flat.offsets)
 
     def encode(self, name: str, values: Values) -> dict[str, Column]:
+        """Add the prefix to each text, and tokenize it if there is a vocabulary."""
         texts, rows = unpack(self.texts(values))
         if self.prefix:
             prefix, nothing = pa.scalar(self.prefix, pa.large_string()), pa.scalar("", pa.large_string())
@@ -90,34 +84,60 @@ class Text(Feature):
         return {name: column(ids, offsets)}
 
     def read(self, name: str, stored: Stored) -> Any:
+        """Return the ids, or the string if there is no vocabulary."""
         return stored[name] if self.vocab else stored[name].item().decode()
 
     def read_tf(self, name: str, parsed: Mapping[str, Any]) -> Any:
+        """Return the ids or the string as parsed."""
         return parsed[name]
 
     @property
     def padding(self) -> int:
-        """Where the vocabulary has no id for padding, its EOS: both are left out of decoded text."""
+        """The vocabulary's padding id, or else its EOS. Decoding strips both."""
         ids = (self.loaded.pad_id, self.loaded.eos_id) if self.vocab else ()
         return next((id_ for id_ in ids if id_ is not None), 0)
 
     def decode(self, value: Any) -> str:
+        """Return the text, without trailing EOS and padding."""
         if self.vocab is None:
             return value.decode() if isinstance(value, bytes) else str(value)
         return self.loaded.decode(np.asarray(value).tolist(), strip_extraneous=True)
 
-    def settings(self) -> dict[str, Any]:
-        return super().settings() | {"vocab": vocab_to_json(self.vocab) if self.vocab else None}
+    def training_texts(self, vocab: Vocab, values: Values) -> pa.Array:
+        """Return the texts, without `prefix`."""
+        return unpack(self.texts(values))[0]
 
-    @classmethod
-    def from_settings(cls, settings: dict[str, Any]) -> Text:
-        plain = settings.keys() - {"vocab"}
-        return cls(settings["vocab"] and vocab_from_json(settings["vocab"]), **{key: settings[key] for key in plain})
+    @property
+    def stores_token_ids(self) -> bool:
+        """Whether there is a vocabulary."""
+        return bool(self.vocab)
+
+    def find_violations(
+        self, name: str, columns: Mapping[str, StoredColumn], vocab_sizes: Mapping[Vocab, int]
+    ) -> Iterable[Violation]:
+        """Flag ids outside the vocabulary or, without one, text that is not UTF-8."""
+        stored = columns[self._first_key(name)]
+        return stored.check_ids(vocab_sizes[self.vocab]) if self.vocab else stored.check_utf8()
+
+    def describe_type(self, vocab_sizes: Mapping[Vocab, int]) -> str:
+        """Describe the text and its vocabulary's size and kind."""
+        if not self.vocab:
+            return "text"
+        if self.vocab in vocab_sizes:
+            size = f" of {vocab_sizes[self.vocab]:,}"
+        else:
+            size = f" of about {wanted:,}" if (wanted := getattr(self.vocab, "size", None)) else ""
+        return f"text as ids of a vocabulary{size} ({self.vocab.kind})"
+
+    def key_contents(self, name: str) -> dict[str, KeyContent]:
+        """Return the key as ids or as text."""
+        content = KeyContent("ids", (None,), encoder=self.encoder) if self.vocab else KeyContent("text")
+        return {self._first_key(name): content}
 
 
 @dataclass(frozen=True)
 class Ids(Text):
-    """Ids of `vocab` that the generator made itself, with `context.encoder(vocab)`. They are stored as they are."""
+    """Token ids that the generator made with `context.encoder(vocab)`. They are stored unchanged."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.vocab, Vocab):
@@ -126,12 +146,15 @@ class Ids(Text):
 
     @property
     def is_slow(self) -> bool:
+        """False, since there is nothing to tokenize."""
         return False
 
     def texts(self, values: Values) -> Column:
-        raise UsageError("A vocabulary cannot be learnt from Ids. Give the problem a vocab_text(context) method.")
+        """Raise UsageError, since ids have no text to learn from."""
+        raise UsageError("A vocabulary cannot be learned from Ids. Give the problem a vocab_text(context) method.")
 
     def encode(self, name: str, values: Values) -> dict[str, Column]:
+        """Store the ids, which must be in the vocabulary."""
         flat = flatten(values)
         if any(len(shape) != 1 for shape in flat.shapes):
             raise DataError("expected a list of ids")

@@ -16,7 +16,7 @@ from support import every_feature
     [
         (lambda: Tensor("float64"), "raw=True"),
         (lambda: Tensor("uint64"), "raw=True"),
-        (lambda: Tensor("text"), "no type"),
+        (lambda: Tensor("text"), "not a Tensor type"),
         (lambda: Tensor("int64", (-1,)), "sizes or None"),
         (lambda: Tensor("string", raw=True), "for numbers"),
         (lambda: Text(8192), "takes a vocabulary"),
@@ -26,7 +26,7 @@ from support import every_feature
         (lambda: Label({"a", "b"}), "in the order"),
         (lambda: Label([0, 1]), "list of names"),
         (lambda: Label(2.0), "list of names"),
-        (lambda: Label(["a", "a"]), "twice"),
+        (lambda: Label(["a", "a"]), "duplicate names"),
         (lambda: Image((28, 28)), "height, width, channels"),
         (lambda: Image((-1, -1, 3)), "height, width, channels"),
         (lambda: Audio(44.1), "sample_rate must"),
