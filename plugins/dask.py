@@ -8,20 +8,23 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from shardwright import registry
-from shardwright.registry._util.lazy import require
+from shardwright.registry.plugin_api import require
 
 if TYPE_CHECKING:
-    from shardwright.registry.build.settings import Settings
+    from shardwright.registry.plugin_api import Settings
 
 log = logging.getLogger("shardwright")
 
 
 @registry.hookimpl
 def register_runners(register: Callable[[str, Callable[..., Any]], object]) -> None:
+    """Add the `dask` runner."""
     register("dask", DaskRunner)
 
 
 class DaskRunner(registry.Runner):
+    """Runs tasks on the cluster at `settings.scheduler`, which is an address or a Dask client."""
+
     def __init__(self, settings: Settings) -> None:
         self._distributed = require("distributed", "dask")
         if settings.runner_args:
@@ -41,7 +44,7 @@ class DaskRunner(registry.Runner):
         if not scheduler:
             raise registry.UsageError(
                 "--runner dask needs --scheduler ADDRESS, such as tcp://10.0.0.1:8786; in Python, scheduler=client. "
-                "For this machine's cores alone, leave --runner out."
+                "To use only this machine's cores, omit --runner."
             )
         try:
             return self._distributed.Client(scheduler, set_as_default=False)
@@ -53,7 +56,9 @@ class DaskRunner(registry.Runner):
             ) from error
 
     def map(self, function: Callable[[Any], None], tasks: Sequence[Any]) -> Iterator[object]:
-        # Nested, so that it travels by value: the scheduler opens what it passes on, and need not have Shardwright.
+        """Submit the tasks, and yield as each one finishes."""
+
+        # Nested so that it is pickled by value: the scheduler unpickles it, and may not have Shardwright installed.
         def shardwright_task(call: bytes) -> None:
             function, task = pickle.loads(call)
             function(task)
@@ -67,17 +72,17 @@ class DaskRunner(registry.Runner):
             raise
         except ImportError as error:
             raise registry.Error(
-                f"A Dask worker lacks Shardwright, or has another version ({error}). Install this one on every worker."
+                f"A Dask worker lacks Shardwright or has another version ({error}). Install this one on all workers."
             ) from error
         except self._distributed.KilledWorker as error:
             raise registry.Error(
-                "Several Dask workers died over one task, as happens when memory runs out. The same command goes on "
-                "from the finished parts; try fewer threads or a smaller --memory."
+                "Several Dask workers died on the same task, probably out of memory. Try fewer threads or a smaller "
+                "--memory, and run the command again; it will resume."
             ) from error
         except self._connection_errors() as error:
             raise registry.Error(
-                f"The Dask scheduler went away or cancelled the build ({error}). "
-                "The same command goes on from the finished parts."
+                f"The Dask scheduler disconnected or cancelled the build ({error}). "
+                "Run the command again; it will resume."
             ) from error
 
     def _connection_errors(self) -> tuple[type[BaseException], ...]:
@@ -86,6 +91,7 @@ class DaskRunner(registry.Runner):
         return CancelledError, self._distributed.comm.CommClosedError, self._distributed.client.ClosedClientError
 
     def close(self) -> None:
+        """Close the client, or cancel the remaining tasks if it is the caller's."""
         if self._owns_client:
             self._client.close()
         elif self._client.status == "running":

@@ -1,14 +1,14 @@
-"""The command line of the report."""
+"""The `report` command."""
 
 from __future__ import annotations
 
+import json
 import os
 
 import click
 
-from shardwright.registry import UsageError, storage
-from shardwright.registry.cli.flags import json_flag, target_flags
-from shardwright.registry.cli.output import one_line, pluralize, print_json, print_table
+from shardwright.registry import UsageError
+from shardwright.registry.plugin_api import pluralize, print_table, storage, target_flags
 
 
 @click.command()
@@ -18,9 +18,9 @@ from shardwright.registry.cli.output import one_line, pluralize, print_json, pri
     "--key",
     metavar="FEATURE",
     multiple=True,
-    help="Also count as repeats the examples that share this; may be repeated. [default: images, sounds or text]",
+    help="Also count examples that share this feature as duplicates. Repeatable. [default: images, audio or text]",
 )
-@json_flag
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def report(
     names: tuple[str, ...],
     data_dir: str | None,
@@ -29,37 +29,37 @@ def report(
     key: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Write a web page about a build, or any TFRecord files.
+    """Write a web page about a build or any TFRecord files.
 
     It shows samples, label balance, lengths, vocabulary use, duplicates and leaks between splits.
     """
+    from shardwright.plugins.report.analysis import analyze
     from shardwright.plugins.report.page import render
-    from shardwright.plugins.report.study import study
-    from shardwright.registry.cli.target import open_target
+    from shardwright.registry.plugin_api import open_target
 
-    subject = open_target(names, data_dir, options)
-    target = None if as_json and not output else _checked_target(output or "report.html")
-    found = study(subject, key)
-    figures = found.figures
-    if target:
-        storage.write(target, render(subject, found).encode(errors="backslashreplace"))
+    target = open_target(names, data_dir, options)
+    page = None if as_json and not output else _check_output(output or "report.html")
+    analysis = analyze(target, key)
+    summary = analysis.summary
+    if page:
+        storage.write(page, render(target, analysis).encode(errors="backslashreplace"))
     if as_json:
-        print_json(figures)
+        print(json.dumps(summary, indent=2))
         return
-    print(one_line(f"The report on {subject.name} is in {target}"))
+    print_table([[f"The report on {target.name} is in {page}"]])  # A table escapes control characters.
     rows = []
-    for name, split in figures["splits"].items():
-        leaks = [f"{leak['exact']:,} also in {leak['also_in']}" for leak in figures["leaks"] if leak["split"] == name]
-        duplicates = pluralize(figures["duplicates"][name]["exact"], "duplicate")
+    for name, split in summary["splits"].items():
+        leaks = [f"{leak['exact']:,} also in {leak['also_in']}" for leak in summary["leaks"] if leak["split"] == name]
+        duplicates = pluralize(summary["duplicates"][name]["exact"], "duplicate")
         rows.append((name, pluralize(split["examples"], "example"), duplicates, ", ".join(leaks)))
     print_table(rows, indent="  ")
 
 
-def _checked_target(output: str) -> str:
-    """`report -o data/*` is an easy slip, so nothing but a page is ever replaced."""
-    target = storage.normalize(output)
-    if os.path.isdir(target):
-        raise UsageError(f"{target} is a folder. Give -o the name of a file, such as report.html.")
-    if storage.exists(target) and not target.lower().endswith((".html", ".htm")):
-        raise UsageError(f"{target} is there already, and is no .html file. Give -o another name.")
-    return target
+def _check_output(output: str) -> str:
+    """Refuse to overwrite anything but a web page, since `report -o data/*` is an easy mistake."""
+    path = storage.normalize(output)
+    if os.path.isdir(path):
+        raise UsageError(f"{path} is a folder. Pass a file name to -o, such as report.html.")
+    if storage.exists(path) and not path.lower().endswith((".html", ".htm")):
+        raise UsageError(f"{path} already exists and is not an .html file. Pass another name to -o.")
+    return path

@@ -1,4 +1,4 @@
-"""What each part of a record is, by its feature or, where there is none, by its content."""
+"""The role of each part of a record, taken from its feature or else inferred from its content."""
 
 from __future__ import annotations
 
@@ -6,36 +6,38 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from shardwright.registry import Audio, Feature, Image, Label, Tensor, Text
-from shardwright.registry.errors import no_such
-from shardwright.registry.inspect.media import medium_of
-from shardwright.registry.records.columns import Column, kind_of, to_bytes, unpack
+import pyarrow as pa
+
+from shardwright.registry import Audio, Feature, Image, Label, Tensor, Text, UsageError
+from shardwright.registry.plugin_api import did_you_mean, media_info
 
 Role = Literal["ids", "label", "image", "audio", "text", "bytes", "int64", "float"]
-_SNIFFED = 50  # Values of a key.
+_SAMPLE_SIZE = 50  # How many values of a key are inspected to find its role.
 
 
 @dataclass(frozen=True)
-class Field:
+class ReportField:
+    """A feature, or a key of files that have no manifest."""
+
     name: str
-    keys: tuple[str, ...]  # The first holds the values.
+    keys: tuple[str, ...]  # Its Example keys. The first holds the values.
     role: Role
     feature: Feature | None = None
-    is_prose: bool = False  # Text in sentences, as opposed to names and ids.
+    is_prose: bool = False  # Text in sentences, rather than names or ids.
 
 
-def fields_of(features: Mapping[str, Feature], columns: Mapping[str, Column]) -> dict[str, Field]:
-    """One for each feature; with no features, one for each key. What has no value in this batch may be left out."""
+def find_fields(features: Mapping[str, Feature], columns: Mapping[str, pa.Array]) -> dict[str, ReportField]:
+    """Return a field for each feature, or else for each key. One with no values in this batch may be omitted."""
     fields = {}
     for name, feature in (features or dict.fromkeys(columns)).items():
         keys = tuple(feature.keys(name)) if feature else (name,)
         if role := _declared_role(feature):
-            fields[name] = Field(name, keys, role, feature)
-        elif keys[0] in columns and len(items := unpack(columns[keys[0]])[0]):
-            kind = kind_of(columns[keys[0]])
-            values = to_bytes(items[:_SNIFFED]) if kind == "bytes" else []
-            role = _role_of_bytes(values, feature) if kind == "bytes" else kind
-            fields[name] = Field(name, keys, role, feature, role == "text" and _is_prose(values))
+            fields[name] = ReportField(name, keys, role, feature)
+        elif keys[0] in columns and len(items := columns[keys[0]].flatten()):
+            role = "int64" if pa.types.is_integer(items.type) else "float" if pa.types.is_floating(items.type) else None
+            values = [] if role else items[:_SAMPLE_SIZE].to_pylist()
+            role = role or _role_of_bytes(values, feature)
+            fields[name] = ReportField(name, keys, role, feature, role == "text" and _is_prose(values))
     return fields
 
 
@@ -49,7 +51,7 @@ def _declared_role(feature: Feature | None) -> Role | None:
 def _role_of_bytes(values: list[bytes], feature: Feature | None) -> Role:
     if isinstance(feature, Text) or (isinstance(feature, Tensor) and feature.dtype == "string"):
         return "text"
-    media = {medium_of(value) for value in values if value} or {"text"}
+    media = {media_info(value)["kind"] for value in values if value} or {"text"}
     return media.pop() if len(media) == 1 and not getattr(feature, "raw", False) else "bytes"
 
 
@@ -57,13 +59,15 @@ def _is_prose(values: list[bytes]) -> bool:
     return sum(value.count(b" ") for value in values) >= 4 * len(values)
 
 
-def key_fields(fields: Mapping[str, Field], names: Sequence[str], asked: Sequence[str]) -> list[str]:
-    """What makes an example the same one, whatever its label, id or file name. `names` are all there are."""
-    for name in asked:
+def choose_key(fields: Mapping[str, ReportField], names: Sequence[str], requested: Sequence[str]) -> list[str]:
+    """Choose, from `names`, the fields that identify an example regardless of its label, id or file name."""
+    for name in requested:
         if name not in names:
-            raise no_such("The dataset", "feature", name, names)
+            raise UsageError(
+                f"The dataset has no feature {name!r}.{did_you_mean(name, names)} It has {', '.join(names) or 'none'}."
+            )
     choices = (
-        list(dict.fromkeys(asked)),
+        list(dict.fromkeys(requested)),
         [name for name, field in fields.items() if field.role in ("image", "audio")],
         [name for name, field in fields.items() if field.role == "ids" or field.is_prose],
         [name for name in names if name not in fields or fields[name].role != "label"],

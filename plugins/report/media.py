@@ -1,4 +1,4 @@
-"""Images and sounds made small enough to live inside the page. Each is written anew, never copied from a record."""
+"""Thumbnails and audio clips small enough to embed in the page. They are always re-encoded, never copied."""
 
 from __future__ import annotations
 
@@ -12,22 +12,23 @@ from zlib import crc32
 import numpy as np
 
 from shardwright.registry import DataError
-from shardwright.registry.features.image_files import open_image
-from shardwright.registry.inspect.media import audio_facts, image_facts
+from shardwright.registry.plugin_api import media_info, open_image
 
-_LONGEST_SIDE, _SMALL_SIDE, _MOST_PIXELS = 480, 96, 50_000_000
-_MOST_BOXES = 100
-_MOST_SECONDS, _MOST_SOUND_BYTES, _WAVE_COLUMNS = 10, 2**19, 120
+_LONGEST_SIDE, _SMALL_SIDE, _MAX_PIXELS = 480, 96, 50_000_000
+_MAX_BOXES = 100
+_MAX_SECONDS, _MAX_SOUND_BYTES, _WAVE_COLUMNS = 10, 2**19, 120
 
 
-class Picture(NamedTuple):
+class Thumbnail(NamedTuple):
+    """An image as a data URL."""
+
     url: str
     is_small: bool
-    aspect: float  # For the layout, so within bounds.
+    aspect: float  # Width over height, clamped to suit the layout.
 
 
-class Box(NamedTuple):
-    """In hundredths of the image."""
+class BoxOverlay(NamedTuple):
+    """A bounding box, in percent of the image size."""
 
     left: float
     top: float
@@ -37,14 +38,17 @@ class Box(NamedTuple):
     hue: int
 
 
-class Sound(NamedTuple):
+class AudioClip(NamedTuple):
+    """Audio as a data URL, with its waveform."""
+
     url: str
     peaks: list[float]  # From 0 to 1.
 
 
-def picture_of(data: bytes) -> Picture | None:
-    facts = image_facts(data)
-    if facts is None or facts["width"] * facts["height"] > _MOST_PIXELS:
+def make_thumbnail(data: bytes) -> Thumbnail | None:
+    """Return a thumbnail, or None if the image is unreadable or too large."""
+    info = media_info(data)
+    if "width" not in info or info["width"] * info["height"] > _MAX_PIXELS:
         return None
     try:
         picture = open_image(data)
@@ -56,11 +60,13 @@ def picture_of(data: bytes) -> Picture | None:
     picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     picture.info = {}
     picture.save(output := io.BytesIO(), kind, quality=80)
-    return Picture(_url(f"image/{kind}", output.getvalue()), is_small, min(max(picture.width / picture.height, 0.5), 3))
+    return Thumbnail(
+        _data_url(f"image/{kind}", output.getvalue()), is_small, min(max(picture.width / picture.height, 0.5), 3)
+    )
 
 
-def boxes_of(values: Mapping[str, Any], width: int, height: int) -> tuple[list[Box], str]:
-    """The boxes of the Object Detection API or of TFDS, and what the names of their features begin with."""
+def find_boxes(values: Mapping[str, Any], width: int, height: int) -> tuple[list[BoxOverlay], str]:
+    """Find boxes in the Object Detection API or TFDS layout. Also return the prefix of their feature names."""
     for name in values:
         if name.endswith("bbox/xmin"):
             prefix = name.removesuffix("bbox/xmin")
@@ -73,37 +79,39 @@ def boxes_of(values: Mapping[str, Any], width: int, height: int) -> tuple[list[B
             corners = np.stack(sides, axis=1).astype(float)
             in_pixels = corners.max(initial=0) > 2
             corners = np.clip(corners / ([width, height] * 2 if in_pixels else 1), 0, 1) * 100
-            named = zip(corners.tolist()[:_MOST_BOXES], _box_names(values, prefix, len(corners)), strict=False)
-            return [Box(x, y, r - x, b - y, text, crc32(text.encode()) % 360) for (x, y, r, b), text in named], prefix
+            named = zip(corners.tolist()[:_MAX_BOXES], _box_names(values, prefix, len(corners)), strict=False)
+            return [
+                BoxOverlay(x, y, r - x, b - y, text, crc32(text.encode()) % 360) for (x, y, r, b), text in named
+            ], prefix
     return [], ""
 
 
 def _box_names(values: Mapping[str, Any], prefix: str, count: int) -> list[str]:
-    for ending in ("class/text", "class/label", "label"):
-        if len(names := np.ravel(values.get(prefix + ending, []))) == count:
+    for suffix in ("class/text", "class/label", "label"):
+        if len(names := np.ravel(values.get(prefix + suffix, []))) == count:
             return [str(name)[:40] for name in names]
     return [""] * count
 
 
-def sound_of(data: bytes) -> Sound | None:
-    """The first seconds."""
-    if audio_facts(data) is None:
+def make_clip(data: bytes) -> AudioClip | None:
+    """Return the first seconds of a WAV file, or None if it is unreadable."""
+    if "seconds" not in media_info(data):
         return None
     with wave.open(io.BytesIO(data)) as file:
-        form = file.getparams()
-        frame_size = form.nchannels * form.sampwidth
-        frames = file.readframes(min(_MOST_SECONDS * form.framerate, _MOST_SOUND_BYTES // frame_size))
+        params = file.getparams()
+        frame_size = params.nchannels * params.sampwidth
+        frames = file.readframes(min(_MAX_SECONDS * params.framerate, _MAX_SOUND_BYTES // frame_size))
     frames = frames[: len(frames) - len(frames) % frame_size]
-    if form.sampwidth > 4 or form.framerate * frame_size >= 2**32 or frame_size >= 2**16:
+    if params.sampwidth > 4 or params.framerate * frame_size >= 2**32 or frame_size >= 2**16:
         return None
     with wave.open(output := io.BytesIO(), "wb") as clip:
-        clip.setparams(form._replace(nframes=0))
+        clip.setparams(params._replace(nframes=0))
         clip.writeframes(frames)
     peaks = []
-    if form.sampwidth == 2 and len(samples := np.abs(np.frombuffer(frames, np.int16).astype(float))) >= _WAVE_COLUMNS:
+    if params.sampwidth == 2 and len(samples := np.abs(np.frombuffer(frames, np.int16).astype(float))) >= _WAVE_COLUMNS:
         peaks = [float(part.max() / max(samples.max(), 1)) for part in np.array_split(samples, _WAVE_COLUMNS)]
-    return Sound(_url("audio/wav", output.getvalue()), peaks)
+    return AudioClip(_data_url("audio/wav", output.getvalue()), peaks)
 
 
-def _url(kind: str, data: bytes) -> str:
+def _data_url(kind: str, data: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"

@@ -1,4 +1,4 @@
-"""The page: one file, with no script and no request."""
+"""Renders the report as one HTML file, with no scripts and no network requests."""
 
 from __future__ import annotations
 
@@ -10,20 +10,17 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from shardwright.plugins.report.analysis import Analysis
 from shardwright.plugins.report.cards import Card, read_cards
-from shardwright.plugins.report.charts import bars, histogram
-from shardwright.plugins.report.repeats import Place
-from shardwright.plugins.report.study import Study
-from shardwright.registry._util.units import format_size
-from shardwright.registry.cli.output import escape_controls, pluralize
-from shardwright.registry.errors import join_truncated
-from shardwright.registry.inspect.summary import feature_in_words
-from shardwright.registry.inspect.target import Target
+from shardwright.plugins.report.charts import layout_bars, layout_histogram
+from shardwright.plugins.report.duplicates import Occurrence
+from shardwright.registry.plugin_api import Target, escape_controls, format_size, join_truncated, pluralize
 
-_MOST_CHARTS = 24  # Of each sort. A table with a thousand columns has all its figures in --json.
+_MAX_CHARTS = 24  # Of each kind. For a very wide table, --json has the rest.
 
 
-def render(target: Target, study: Study) -> str:
+def render(target: Target, analysis: Analysis) -> str:
+    """Return the page's HTML."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("shardwright.plugins.report", ""),
         autoescape=True,
@@ -35,108 +32,119 @@ def render(target: Target, study: Study) -> str:
         ),
     )
     environment.filters |= {
-        "n": _number,
-        "percent": _percent,
+        "n": _format_number,
+        "percent": _format_percent,
         "size": format_size,
-        "some": join_truncated,
-        "counted": pluralize,
+        "join_truncated": join_truncated,
+        "pluralize": pluralize,
     }
-    environment.filters["in_common"] = _in_common
+    environment.filters["common_prefix"] = _common_prefix
     manifest = target.dataset.manifest if target.dataset else None
-    layout = _layout(study)
+    layout = _choose_layout(analysis)
     return environment.get_template("page.jinja").render(
-        **study.figures,
+        **analysis.summary,
         about=manifest.problem if manifest else {},
         skipped={name: split.skipped for name, split in manifest.splits.items()} if manifest else {},
-        described={name: feature_in_words(entry, manifest.vocabularies) for name, entry in manifest.features.items()}
-        if manifest
-        else {},
+        described=target.describe_features(),
         layout=layout,
-        balances=list(_balances(study))[:_MOST_CHARTS],
-        histograms=list(_histograms(study))[:_MOST_CHARTS],
-        **_examples(target, study, layout),
+        balances=list(_class_charts(analysis))[:_MAX_CHARTS],
+        histograms=list(_length_charts(analysis))[:_MAX_CHARTS],
+        **_example_cards(target, analysis, layout),
     )
 
 
-def _layout(study: Study) -> str:
-    """How examples are laid out, which follows from what they mostly are."""
-    features = study.figures["features"].values()
+def _choose_layout(analysis: Analysis) -> str:
+    """Choose how to lay out examples from the kind of data that they hold."""
+    features = analysis.summary["features"].values()
     if images := [feature["lengths"] for feature in features if feature["kind"] == "image"]:
         widest = max((split["max"] for image in images for split in image.get("width", {}).values()), default=0)
-        has_text = any(field.role == "ids" or field.is_prose for field in study.fields.values())
+        has_text = any(field.role == "ids" or field.is_prose for field in analysis.fields.values())
         return "icons" if 0 < widest <= 96 and len(images) == 1 and not has_text else "photos"
     return "sounds" if any(feature["kind"] == "audio" for feature in features) else "texts"
 
 
-def _examples(target: Target, study: Study, layout: str) -> dict[str, Any]:
-    splits, repeats = list(target.splits), study.repeats
-    most, most_repeats = {"icons": (24, 6), "photos": (8, 4), "sounds": (6, 3), "texts": (3, 3)}[layout]
-    candidates = most if layout in ("photos", "sounds") else None  # Those are slow to prepare.
-    samples = {splits[number]: places[:candidates] for number, places in sorted(repeats.samples.items())}
-    repeated = {splits[n]: places[:most_repeats] for n, places in sorted(repeats.most_repeated.items()) if places}
-    leaked = {(splits[a], splits[b]): pairs[:most_repeats] for (a, b), pairs in sorted(repeats.leaked.items()) if pairs}
-    places = chain(*samples.values(), *repeated.values(), *chain(*leaked.values()))
-    cards = read_cards(target, study.fields, places)
+def _example_cards(target: Target, analysis: Analysis, layout: str) -> dict[str, Any]:
+    splits, duplicates = list(target.splits), analysis.duplicates
+    limit, duplicate_limit = {"icons": (24, 6), "photos": (8, 4), "sounds": (6, 3), "texts": (3, 3)}[layout]
+    candidates = limit if layout in ("photos", "sounds") else None  # Those are slow to prepare.
+    samples = {splits[number]: occurrences[:candidates] for number, occurrences in sorted(duplicates.samples.items())}
+    repeated = {
+        splits[n]: occurrences[:duplicate_limit]
+        for n, occurrences in sorted(duplicates.most_repeated.items())
+        if occurrences
+    }
+    leaked = {
+        (splits[a], splits[b]): pairs[:duplicate_limit] for (a, b), pairs in sorted(duplicates.leaked.items()) if pairs
+    }
+    occurrences = chain(*samples.values(), *repeated.values(), *chain(*leaked.values()))
+    cards = read_cards(target, analysis.fields, occurrences)
 
-    def both(first: Place, second: Place) -> list[tuple[Card, str]]:
-        notes = [f"{place.times:,}× in {splits[place.split]}" for place in (first, second)]
+    def pair_cards(first: Occurrence, second: Occurrence) -> list[tuple[Card, str]]:
+        notes = [f"{occurrence.times:,}× in {splits[occurrence.split]}" for occurrence in (first, second)]
         if cards[first] == cards[second]:
             return [(cards[first], ", ".join(notes))]
         return list(zip((cards[first], cards[second]), notes, strict=True))
 
     return {
-        "samples": {split: _varied([cards[place] for place in places], most) for split, places in samples.items()},
-        "repeated": {split: [(cards[p], f"{p.times:,} times") for p in places] for split, places in repeated.items()},
-        "leaked": {names: [card for pair in pairs for card in both(*pair)] for names, pairs in leaked.items()},
+        "samples": {
+            split: _mix_labels([cards[occurrence] for occurrence in occurrences], limit)
+            for split, occurrences in samples.items()
+        },
+        "repeated": {
+            split: [(cards[p], f"{p.times:,} times") for p in occurrences] for split, occurrences in repeated.items()
+        },
+        "leaked": {names: [card for pair in pairs for card in pair_cards(*pair)] for names, pairs in leaked.items()},
     }
 
 
-def _varied(cards: list[Card], most: int) -> list[tuple[Card, str]]:
-    """The first of each label, then the second of each, and so on."""
-    turns = [sum(other.labels == card.labels for other in cards[:at]) for at, card in enumerate(cards)]
-    chosen = sorted(range(len(cards)), key=turns.__getitem__)[:most]
+def _mix_labels(cards: list[Card], limit: int) -> list[tuple[Card, str]]:
+    """Take the first card of each label, then the second of each, and so on."""
+    ranks = [sum(other.labels == card.labels for other in cards[:at]) for at, card in enumerate(cards)]
+    chosen = sorted(range(len(cards)), key=ranks.__getitem__)[:limit]
     return [(card, "") for card in sorted((cards[at] for at in chosen), key=lambda card: card.labels)]
 
 
-def _balances(study: Study) -> Iterator[dict[str, Any]]:
-    """Declared labels come first. One that only repeats another, as names beside ids do, is left out."""
+def _class_charts(analysis: Analysis) -> Iterator[dict[str, Any]]:
+    """Yield declared labels first. Skip a text field that mirrors another, as class names next to ids do."""
     seen = []
-    for name, feature in sorted(study.figures["features"].items(), key=lambda item: item[1]["kind"] != "label"):
+    for name, feature in sorted(analysis.summary["features"].items(), key=lambda item: item[1]["kind"] != "label"):
         if (labels := feature.get("labels")) and any(labels.values()):
             counts = [{label: count for label, count in each.items() if count} for each in labels.values()]
             if counts not in seen or feature["kind"] != "text":
                 seen.append(counts)
-                yield {"name": name, "bars": bars(labels), "classes": len(next(iter(labels.values())))}
+                yield {"name": name, "bars": layout_bars(labels), "classes": len(next(iter(labels.values())))}
 
 
-def _histograms(study: Study) -> Iterator[dict[str, Any]]:
-    """Lists that are always equally long, as those of an image's objects are, share a chart."""
+def _length_charts(analysis: Analysis) -> Iterator[dict[str, Any]]:
+    """Yield the histograms. Fields with identical lengths, such as an image's object lists, share one."""
     charts: list[dict[str, Any]] = []
-    for name, tallies in study.tallies.items():
-        figures = study.figures["features"][name]
-        for unit, spreads in figures["lengths"].items():
-            counts = {split: tallies[split].lengths[unit] for split in spreads}
-            is_name = unit == "characters" and not study.fields[name].is_prose and name not in study.figures["key"]
+    for name, stats in analysis.stats.items():
+        summary = analysis.summary["features"][name]
+        for unit, distributions in summary["lengths"].items():
+            counts = {split: stats[split].lengths[unit] for split in distributions}
+            is_name = (
+                unit == "characters" and not analysis.fields[name].is_prose and name not in analysis.summary["key"]
+            )
             if is_name or len(set().union(*counts.values())) < 2:
                 continue
-            if twin := next((chart for chart in charts if (chart["unit"], chart["counts"]) == (unit, counts)), None):
-                twin["names"].append(name)
+            if same := next((chart for chart in charts if (chart["unit"], chart["counts"]) == (unit, counts)), None):
+                same["names"].append(name)
             else:
-                charts.append({"names": [name], "unit": unit, "counts": counts, "spreads": spreads})
-    return (chart | {"shape": histogram(chart["counts"])} for chart in charts)
+                charts.append({"names": [name], "unit": unit, "counts": counts, "distributions": distributions})
+    return (chart | {"shape": layout_histogram(chart["counts"])} for chart in charts)
 
 
-def _in_common(names: list[str]) -> str:
+def _common_prefix(names: list[str]) -> str:
     folder = os.path.commonprefix(names).rpartition("/")[0]  # noqa: RUF071 (cut at the last slash)
     return f"{folder}/*" if folder and len(names) > 1 else join_truncated(names, 1)
 
 
-def _number(value: float | None) -> str:
+def _format_number(value: float | None) -> str:
     if value is None:
         return "–"
     return f"{value:,}" if isinstance(value, int) else f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
-def _percent(share: float) -> str:
-    """A share that is not nothing never shows as 0%."""
+def _format_percent(share: float) -> str:
+    """Format a share so that only zero shows as 0%."""
     return "0%" if not share else "<0.01%" if share < 0.0001 else f"{share:.2%}" if share < 0.01 else f"{share:.1%}"

@@ -1,22 +1,32 @@
-"""What `show`, `verify` and `report` look at: a build, some of its files, or anyone's TFRecord files."""
+"""The data that a command reads: a build, some of its files, or TFRecord files from any other tool."""
 
 from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from shardwright.registry import storage
+from shardwright.registry._util.lazy import np
+from shardwright.registry._util.progress import progress
 from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.dataset.layout import MANIFEST_SUFFIX
-from shardwright.registry.errors import DownloadError, UsageError, join_truncated, no_such
+from shardwright.registry.errors import DataError, DownloadError, UsageError, join_truncated, no_such
 from shardwright.registry.features import Feature
+from shardwright.registry.inspect.columns import read_columns
+from shardwright.registry.inspect.display import as_stored, decoded
 from shardwright.registry.inspect.shard_names import by_split, is_named_like_shard, stem_of
-from shardwright.registry.records.columns import Column, to_bytes
+from shardwright.registry.inspect.summary import feature_in_words
+from shardwright.registry.inspect.validate import Validator
+from shardwright.registry.records.columns import Column, kind_of, to_bytes, unpack
 from shardwright.registry.records.compression import compression_by_content
-from shardwright.registry.records.reader import read_blocks
+from shardwright.registry.records.example import parse_example
+from shardwright.registry.records.framing import FOOTER, HEADER, length_in
+from shardwright.registry.records.reader import DamagedRecord, read_blocks, scan_blocks
 from shardwright.registry.records.serialize import serialize_batch
 from shardwright.registry.sources import paths
 
@@ -25,7 +35,7 @@ log = logging.getLogger("shardwright")
 
 @dataclass(frozen=True)
 class ColumnBatch:
-    """Consecutive records of one file, parsed into columns."""
+    """Records from one file, parsed into columns."""
 
     split: str
     file: str
@@ -42,81 +52,171 @@ class ColumnBatch:
 
 @dataclass(frozen=True)
 class Target:
+    """TFRecord files grouped by split, with the build that they belong to, if any."""
+
     name: str
-    splits: dict[str, list[str]]  # The locations of each one's files.
+    splits: dict[str, list[str]]  # Each split's files.
     dataset: Dataset | None = None  # The build whose manifest lists the files.
-    is_whole: bool = False  # Whether it was named as a build, and not by its files.
-    is_one_file: bool = False  # Whether it was named outright, and not by a glob.
+    is_whole: bool = False  # True if the user named a build rather than files.
+    is_one_file: bool = False  # True if the user named a single file, without a glob.
 
     @classmethod
     def of_build(cls, dataset: Dataset) -> Target:
+        """Return the target for all shards of a build."""
         return cls(dataset.name, {split: dataset.files(split) for split in dataset.splits}, dataset, is_whole=True)
 
     @classmethod
     def of_files(cls, patterns: Sequence[str], use_manifest: bool = True) -> Target:
-        """`patterns` are files, folders or globs."""
+        """Return the target for files, folders or globs. Splits are inferred from the file names."""
         try:
             by_name, is_one_file = paths.find(patterns)
         except DownloadError as error:
             raise UsageError(str(error)) from None
         found = list(by_name.values())
         files = [location for location in found if not _is_plain_text(location)] or found
-        left_out = sorted(map(storage.basename, set(found) - set(files)))
-        builds = [name.removesuffix(MANIFEST_SUFFIX) for name in left_out if name.endswith(MANIFEST_SUFFIX)]
+        skipped = sorted(map(storage.basename, set(found) - set(files)))
+        builds = [name.removesuffix(MANIFEST_SUFFIX) for name in skipped if name.endswith(MANIFEST_SUFFIX)]
         if len(builds) > 1:
             raise UsageError(
-                f"These are the files of several builds: {join_truncated(builds)}. Name one, with --data-dir."
+                f"These files belong to several builds: {join_truncated(builds)}. Name one build, and pass --data-dir."
             )
-        if left_out:
-            log.info("Left out what is text and no TFRecord file: %s.", join_truncated(left_out))
+        if skipped:
+            log.info("Skipped text files, which are not TFRecord files: %s.", join_truncated(skipped))
         stems = set(map(stem_of, files))
         stem = stems.pop() if len(stems) == 1 else None
         name = stem or join_truncated(map(storage.basename, files), 1)
-        dataset = _build_that_lists(files, stem) if stem and use_manifest else None
+        dataset = _find_build(files, stem) if stem and use_manifest else None
         return cls(name, by_split(files), dataset, is_one_file=is_one_file)
 
     @property
     def files(self) -> list[str]:
+        """The files of all splits."""
         return [location for files in self.splits.values() for location in files]
 
     @cached_property
+    def sizes(self) -> dict[str, int]:
+        """The size of each file in bytes. It is 0 for a missing file, which is reported when it is read."""
+        files = self.files
+        return dict(zip(files, storage.for_each(files[0], _size_or_zero, files), strict=True)) if files else {}
+
+    @cached_property
     def features(self) -> dict[str, Feature]:
-        """With their vocabularies loaded. Files with no manifest have none."""
+        """The features, with their vocabularies loaded. Empty for files without a manifest."""
         return self.dataset.loaded_features() if self.dataset else {}
 
+    def describe_features(self) -> dict[str, str]:
+        """Describe each feature in a few words, as `shardwright info` does."""
+        if not self.dataset:
+            return {}
+        manifest = self.dataset.manifest
+        return {name: feature_in_words(entry, manifest.vocabularies) for name, entry in manifest.features.items()}
+
     def split_named(self, name: str | None) -> str:
-        """By default the first."""
+        """Check that the split exists and return its name. None means the first split."""
         if name is not None and name not in self.splits:
             raise no_such(self.name, "split", name, self.splits)
         return name or next(iter(self.splits))
 
     def records(self, split: str) -> Iterator[tuple[str, int, bytes]]:
-        """Each record with its file and offset, in the order of `Dataset.examples`. No file is opened early."""
-        in_turns = self.dataset is not None and self.is_whole and self.dataset.manifest.is_dealt_in_order
-        readers = deque(_records(location, keep_open=not in_turns) for location in self.splits[split])
+        """Yield (file, offset, record) in the order of `Dataset.examples`. Files are opened only when needed."""
+        interleave = self.dataset is not None and self.is_whole and self.dataset.manifest.is_dealt_in_order
+        readers = deque(_read_file(location, keep_open=not interleave) for location in self.splits[split])
         while readers:
             if (found := next(readers[0], None)) is None:
                 readers.popleft()
             else:
                 yield found
-                readers.rotate(-1 if in_turns else 0)
+                readers.rotate(-1 if interleave else 0)
+
+    def records_at(self, file: str, offsets: Collection[int]) -> dict[int, bytes]:
+        """Read the records that start at these offsets. A compressed file has to be scanned up to the last one."""
+        if compression_by_content(storage.read(file, 0, HEADER)) is None:
+            return {offset: _read_record(file, offset) for offset in offsets}
+        wanted, found = set(offsets), {}
+        for _, offset, record in _read_file(file, keep_open=True):
+            if offset in wanted:
+                found[offset] = record
+            if len(found) == len(wanted):
+                break
+        if missing := wanted - found.keys():
+            raise DamagedRecord(file, min(missing), "no record starts here")
+        return found
+
+    def decode(self, record: bytes) -> dict[str, Any]:
+        """Decode a record to JSON values for display: text for ids, names for labels, and a summary for media."""
+        return decoded(record, self.features) if self.features else as_stored(record, scalars=parse_example(record))
+
+    def read_columns(self, split: str | None = None) -> Iterator[ColumnBatch]:
+        """Yield one split, or all of them, as batches of columns, file by file, and show a progress bar.
+
+        Raises DataError for a damaged record, a record that does not match the features, or a shard with the wrong
+        number of records. Without a manifest, it checks that each key keeps one type.
+        """
+        splits = self.splits if split is None else {split: self.splits[self.split_named(split)]}
+        files = [(name, file) for name in splits for file in splits[name]]
+        dataset = self.dataset
+        validator = Validator.of(dataset) if dataset else _TypeChecker()
+        expected = {dataset.locate(shard.file): shard.examples for shard in dataset.manifest.shards} if dataset else {}
+        with progress(f"{self.name}: reading", sum(self.sizes[file] for _, file in files), "bytes") as advance:
+            for name, file in files:
+                count = 0
+                for _, offsets, columns in read_columns(file, on_bytes=lambda block: advance(len(block))):
+                    if violations := validator.violations(columns, len(offsets)):
+                        row, reason = min(violations.items())
+                        raise DamagedRecord(file, offsets[row], reason)
+                    count += len(offsets)
+                    yield ColumnBatch(name, file, offsets, columns)
+                if expected.get(file, count) != count:
+                    raise DataError(f"{file} has {count:,} records, not {expected[file]:,}. Rebuild the dataset.")
 
 
-def _records(location: str, keep_open: bool) -> Iterator[tuple[str, int, bytes]]:
+class _TypeChecker:
+    """Stands in for a Validator when there are no features: each key must keep the type that it first had."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[str, str] = {}
+
+    def violations(self, columns: dict[str, Column], count: int) -> dict[int, str]:
+        for key, column in columns.items():
+            items, offsets = unpack(column)
+            if len(items) and self._kinds.setdefault(key, kind_of(column)) != kind_of(column):
+                row = int(np.searchsorted(offsets, 1)) - 1
+                return {row: f"the key {key!r} holds {kind_of(column)} values after {self._kinds[key]} values"}
+        return {}
+
+
+def _size_or_zero(location: str) -> int:
+    with suppress(OSError):
+        return storage.size(location)
+    return 0
+
+
+def _read_file(location: str, keep_open: bool) -> Iterator[tuple[str, int, bytes]]:
     for block in read_blocks(location, block_size=2**16, keep_open=keep_open):
         for offset, record in zip(block.offsets, block.records, strict=True):
             yield location, offset, record
 
 
+def _read_record(location: str, offset: int) -> bytes:
+    length = length_in(storage.read(location, offset, offset + HEADER))
+    if length < 0:
+        raise DamagedRecord(location, offset, "no record starts here")
+    found = next(scan_blocks(location, iter([storage.read(location, offset, offset + HEADER + length + FOOTER)])))
+    if isinstance(found, DamagedRecord):
+        raise DamagedRecord(location, offset, found.reason)
+    return found.records[0]
+
+
 def _is_plain_text(location: str) -> bool:
-    """As the manifests and vocabularies are that a glob also catches. Every record's header holds zeros."""
+    """Detect the manifests and vocabularies that a glob also matches. A TFRecord header always contains zeros."""
     if is_named_like_shard(storage.basename(location)):
         return False
     start = storage.read(location, 0, 512)
     return bool(start) and b"\0" not in start and compression_by_content(start) is None
 
 
-def _build_that_lists(files: list[str], stem: str) -> Dataset | None:
+def _find_build(files: list[str], stem: str) -> Dataset | None:
+    """Return the build whose manifest is next to the files and lists all of them."""
     folder = storage.normalize(files[0].removesuffix(storage.basename(files[0])))
     if not storage.exists(storage.join(folder, stem + MANIFEST_SUFFIX)):
         return None

@@ -21,8 +21,8 @@ def test_options_are_passed_on():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"runner_args": ["--runner=NoSuchEngine"]}, "Beam refuses the pipeline options: .*NoSuchEngine"),
-        ({"runner_args": ["--direct_num_workers=many"]}, "Beam refuses the pipeline options: .*invalid int value"),
+        ({"runner_args": ["--runner=NoSuchEngine"]}, "Beam rejected the pipeline options: .*NoSuchEngine"),
+        ({"runner_args": ["--direct_num_workers=many"]}, "Beam rejected the pipeline options: .*invalid int value"),
         ({"scheduler": "tcp://127.0.0.1:1"}, "use --runner-arg"),
     ],
 )

@@ -89,7 +89,7 @@ def test_a_scheduler_that_goes_away(tmp_path):
                 error = build.communicate(timeout=120)[1]
             finally:
                 build.kill()
-    assert build.returncode == 1 and "Error: The Dask scheduler went away" in error
+    assert build.returncode == 1 and "Error: The Dask scheduler disconnected" in error
 
 
 def test_a_scheduler_that_cannot_be_reached(tmp_path):

@@ -27,7 +27,7 @@ def browser():
 
 @pytest.fixture
 def report(browser, tmp_path):
-    """Opens a report with the network off, and checks that it asks for nothing and fits the window."""
+    """Open a report offline, and check that it makes no requests and fits the window."""
     page = browser.new_page(offline=True, viewport={"width": 1200, "height": 800})
     events = []
     page.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))
@@ -85,7 +85,7 @@ def test_users_text_stays_text(report):
         {"objects/bbox": [0.5, 0.25, 0.9, 0.75], "objects/label": [HOSTILE]},
     ],
 )
-def test_boxes_lie_on_their_objects_in_others_files(report, tmp_path, boxes):
+def test_boxes_cover_their_objects_in_third_party_files(report, tmp_path, boxes):
     from support.every_feature import file_of
 
     image = file_of(np.zeros((600, 800, 3), np.uint8), "JPEG")

@@ -1,4 +1,4 @@
-"""The figures of one field in one split, gathered a batch at a time in memory that does not grow with the data."""
+"""Statistics of one field in one split, accumulated batch by batch in bounded memory."""
 
 from __future__ import annotations
 
@@ -8,31 +8,34 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from shardwright.plugins.report.fields import Field
+from shardwright.plugins.report.fields import ReportField
 from shardwright.registry import Image, Label, Text
-from shardwright.registry.inspect.display import as_json
-from shardwright.registry.inspect.media import audio_facts, image_facts
-from shardwright.registry.records.columns import Array, Column, contents, sizes, to_bytes, unpack
+from shardwright.registry.plugin_api import Array, media_info
 
-MOST_CLASSES = 100  # Past this many distinct values, numbers and text are not taken for labels.
-_LONGEST_CLASS = 80
+MAX_CLASSES = 100  # Numbers and text with more distinct values than this are not treated as labels.
+_MAX_CLASS_LENGTH = 80
 PERCENTILES = (50, 90, 95, 99)
 
 
-class Tally:
-    def __init__(self, field: Field) -> None:
+class FieldStats:
+    """The lengths, classes, token counts and numeric range of a field."""
+
+    def __init__(self, field: ReportField) -> None:
         self.field = field
         self.lengths: dict[str, Counter[int]] = defaultdict(Counter)  # By unit.
         self.classes: Counter[Any] | None = Counter() if field.role in ("label", "int64", "text") else None
         vocab_size = field.feature.loaded.vocab_size if isinstance(field.feature, Text) and field.feature.vocab else 0
         self.ids = np.zeros(vocab_size, np.int64)
-        self.numbers = _Numbers()
+        self.numbers = _NumberStats()
 
-    def add(self, columns: Mapping[str, Column]) -> None:
+    def add(self, columns: Mapping[str, pa.Array]) -> None:
+        """Add a batch."""
         role = self.field.role
-        items, offsets = unpack(columns[self.field.keys[0]])
-        self._count("tokens" if role == "ids" else "values", np.diff(offsets))
+        column = columns[self.field.keys[0]]
+        items = column.flatten()
+        self._count("tokens" if role == "ids" else "values", np.diff(column.offsets.to_numpy()))
         if not len(items):
             return
         if role == "ids":
@@ -40,21 +43,19 @@ class Tally:
         elif role in ("int64", "float"):
             self.numbers.add(items.to_numpy())
         elif role == "text":
-            data, ends = contents(items)
-            continuations = np.flatnonzero(data & 0xC0 == 0x80)
-            self._count("characters", np.diff(ends - np.searchsorted(continuations, ends)))
+            self._count("characters", pc.utf8_length(items.view(pa.large_string())).to_numpy())
         elif role == "bytes":
-            self._count("bytes", sizes(items))
+            self._count("bytes", pc.binary_length(items).to_numpy())
         elif isinstance(self.field.feature, Image):
             for unit in ("width", "height"):
-                self._count(unit, unpack(columns[f"{self.field.name}/{unit}"])[0].to_numpy())
+                self._count(unit, columns[f"{self.field.name}/{unit}"].flatten().to_numpy())
         elif role == "image":
-            images = list(filter(None, map(image_facts, to_bytes(items))))
+            images = list(map(media_info, items.to_pylist()))
             for unit in ("width", "height"):
-                self._count(unit, [facts[unit] for facts in images])
+                self._count(unit, [info[unit] for info in images if unit in info])
         elif role == "audio":
-            sounds = filter(None, map(audio_facts, to_bytes(items)))
-            self._count("milliseconds", [round(facts["seconds"] * 1000) for facts in sounds])
+            sounds = map(media_info, items.to_pylist())
+            self._count("milliseconds", [round(info["seconds"] * 1000) for info in sounds if "seconds" in info])
         self._add_classes(items)
 
     def _count(self, unit: str, lengths: Array | list[int]) -> None:
@@ -64,17 +65,17 @@ class Tally:
     def _add_classes(self, items: pa.Array) -> None:
         if self.classes is None:
             return
-        is_open = self.field.role != "label"
+        is_inferred = self.field.role != "label"
         counts = items.value_counts()
-        too_long = self.field.role == "text" and sizes(items).max() > _LONGEST_CLASS
-        if not (is_open and (too_long or len(counts) > MOST_CLASSES)):
+        too_long = self.field.role == "text" and pc.binary_length(items).to_numpy().max() > _MAX_CLASS_LENGTH
+        if not (is_inferred and (too_long or len(counts) > MAX_CLASSES)):
             self.classes.update(dict(zip(*(half.to_pylist() for half in counts.flatten()), strict=True)))
-            if not is_open or len(self.classes) <= MOST_CLASSES:
+            if not is_inferred or len(self.classes) <= MAX_CLASSES:
                 return
         self.classes = None
 
-    def balance(self) -> dict[str, int] | None:
-        """The count of each class. A label's classes are all there, in order, even those that no example has."""
+    def class_counts(self) -> dict[str, int] | None:
+        """Return the count of each class, or None if there are too many. A label's unused classes are included."""
         if self.classes is None:
             return None
         if isinstance(self.field.feature, Label):
@@ -84,11 +85,11 @@ class Tally:
         return {v.decode(errors="backslashreplace") if isinstance(v, bytes) else str(v): n for v, n in pairs}
 
 
-class _Numbers:
+class _NumberStats:
     def __init__(self) -> None:
         self.count = self.not_finite = 0
         self.total = 0.0
-        self.ends: list[Any] = []
+        self.extremes: list[Any] = []
 
     def add(self, numbers: Array) -> None:
         finite = numbers[np.isfinite(numbers)]
@@ -96,19 +97,20 @@ class _Numbers:
         if len(finite):
             self.count += len(finite)
             self.total += float(finite.sum(dtype=np.float64))
-            self.ends = [min([finite.min(), *self.ends]), max([finite.max(), *self.ends])]
+            self.extremes = [min([finite.min(), *self.extremes]), max([finite.max(), *self.extremes])]
 
     def to_json(self) -> dict[str, Any]:
-        least, most = map(as_json, self.ends or (None, None))
+        # Through str, so that the float32 0.1 is reported as 0.1.
+        low, high = [type(end.item())(str(end)) for end in self.extremes] or (None, None)
         mean = self.total / self.count if self.count else None
-        return {"min": least, "mean": mean, "max": most, "not_finite": self.not_finite}
+        return {"min": low, "mean": mean, "max": high, "not_finite": self.not_finite}
 
 
-def spread(counts: Mapping[int, int]) -> dict[str, Any]:
-    """Exact figures. A percentile is the least length that so many in a hundred do not exceed."""
+def distribution(counts: Mapping[int, int]) -> dict[str, Any]:
+    """Summarize a histogram of lengths exactly. Percentile p is the smallest length that p% do not exceed."""
     lengths = sorted(counts)
-    reached = np.cumsum([counts[length] for length in lengths]) * 100
+    cumulative = np.cumsum([counts[length] for length in lengths]) * 100
     total = sum(counts.values())
-    percentiles = {f"p{p}": lengths[np.searchsorted(reached, p * total)] for p in PERCENTILES}
+    percentiles = {f"p{p}": lengths[np.searchsorted(cumulative, p * total)] for p in PERCENTILES}
     mean = sum(length * count for length, count in counts.items()) / total
     return {"min": lengths[0], **percentiles, "max": lengths[-1], "mean": mean}

@@ -1,4 +1,4 @@
-"""Examples that occur twice, within a split or across two, found by sorting their hashes through the disk."""
+"""Finds duplicate examples, within a split or across splits, by an external sort of their hashes."""
 
 from __future__ import annotations
 
@@ -11,17 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardwright.registry.records.columns import Array
+from shardwright.registry.plugin_api import Array
 
 HASH_SIZE = 16
-MOST_ROWS_HELD = 2**19
+MAX_ROWS_IN_MEMORY = 2**19
 _BUCKETS = 256
 _SHOWN, _SAMPLES = 6, 48
-# One hash in one split: how often it is there, and where first.
+# One hash in one split: where it first occurs, and how often.
 _ROW = np.dtype([("high", "u8"), ("low", "u8"), ("split", "u4"), ("file", "u4"), ("offset", "u8"), ("count", "i8")])
 
 
-class Place(NamedTuple):
+class Occurrence(NamedTuple):
+    """Where an example first occurs in a split, and how many times. Splits and files are indices."""
+
     split: int
     file: int
     offset: int
@@ -29,36 +31,44 @@ class Place(NamedTuple):
 
 
 @dataclass
-class Repeats:
-    """Splits go by their numbers, and a pair of splits is (earlier, later)."""
+class Duplicates:
+    """Counts and samples of duplicates. Splits are indices, and a pair of splits is (earlier, later)."""
 
     duplicates: Counter[int] = field(default_factory=Counter)  # The copies after the first.
-    leaks: Counter[tuple[int, int]] = field(default_factory=Counter)  # Examples of the later that the earlier has.
-    most_repeated: dict[int, list[Place]] = field(default_factory=lambda: defaultdict(list))
-    leaked: dict[tuple[int, int], list[tuple[Place, Place]]] = field(default_factory=lambda: defaultdict(list))
-    samples: dict[int, list[Place]] = field(default_factory=lambda: defaultdict(list))  # Of the lowest hashes.
+    leaks: Counter[tuple[int, int]] = field(
+        default_factory=Counter
+    )  # Examples of the later split found in the earlier.
+    most_repeated: dict[int, list[Occurrence]] = field(default_factory=lambda: defaultdict(list))
+    leaked: dict[tuple[int, int], list[tuple[Occurrence, Occurrence]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    samples: dict[int, list[Occurrence]] = field(
+        default_factory=lambda: defaultdict(list)
+    )  # Those with the lowest hashes.
 
 
 class HashIndex:
+    """The examples' hashes, spilled to `folder` when they outgrow memory."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._files = [folder / str(number) for number in range(_BUCKETS)]
-        self._held: list[Array] = []
+        self._buffer: list[Array] = []
         self._count = 0
 
     def add(self, hashes: bytes, split: int, file: int, offsets: list[int]) -> None:
-        """`hashes` stand end to end, one for each offset."""
+        """Add records. `hashes` is the concatenation of one hash per offset."""
         rows = np.empty(len(offsets), _ROW)
         rows["high"], rows["low"] = np.frombuffer(hashes, "<u8").reshape(-1, 2).T
         rows["split"], rows["file"], rows["offset"], rows["count"] = split, file, offsets, 1
-        self._held.append(rows)
+        self._buffer.append(rows)
         self._count += len(rows)
-        if self._count >= MOST_ROWS_HELD:
+        if self._count >= MAX_ROWS_IN_MEMORY:
             self._spill()
 
     def _take(self) -> Array:
-        rows, self._held, self._count = np.concatenate([np.empty(0, _ROW), *self._held]), [], 0
-        return _merged(rows)
+        rows, self._buffer, self._count = np.concatenate([np.empty(0, _ROW), *self._buffer]), [], 0
+        return _sort_and_merge(rows)
 
     def _spill(self) -> None:
         self._folder.mkdir(exist_ok=True)
@@ -74,48 +84,51 @@ class HashIndex:
             return
         self._spill()
         for path in self._files:
-            yield _merged(np.fromfile(path, _ROW))
+            yield _sort_and_merge(np.fromfile(path, _ROW))
 
-    def repeats(self) -> Repeats:
-        found = Repeats()
+    def find_duplicates(self) -> Duplicates:
+        """Count the duplicates among all the hashes added."""
+        found = Duplicates()
         for rows in self._buckets():
-            _within_splits(rows, found)
-            _across_splits(rows, found)
+            _count_within_splits(rows, found)
+            _count_across_splits(rows, found)
         return found
 
 
-def _starts(rows: Array, *names: str) -> Array:
-    """Whether each row differs from the one before, in the fields named."""
+def _group_starts(rows: Array, *names: str) -> Array:
+    """Mark the rows that differ from the previous row in the named fields."""
     starts = np.ones(len(rows), bool)
     starts[1:] = np.logical_or.reduce([rows[name][1:] != rows[name][:-1] for name in names])
     return starts
 
 
-def _merged(rows: Array) -> Array:
-    """Sorted, with one row for each hash and split."""
+def _sort_and_merge(rows: Array) -> Array:
+    """Sort the rows, and merge those with the same hash and split."""
     rows = rows[np.lexsort((rows["split"], rows["low"], rows["high"]))]
-    starts = np.flatnonzero(_starts(rows, "high", "low", "split"))
+    starts = np.flatnonzero(_group_starts(rows, "high", "low", "split"))
     merged: Array = rows[starts]
     merged["count"] = np.add.reduceat(rows["count"], starts)
     return merged
 
 
-def _places(rows: Array) -> list[Place]:
-    return [Place(*row[2:]) for row in rows.tolist()]
+def _to_occurrences(rows: Array) -> list[Occurrence]:
+    return [Occurrence(*row[2:]) for row in rows.tolist()]
 
 
-def _within_splits(rows: Array, found: Repeats) -> None:
+def _count_within_splits(rows: Array, found: Duplicates) -> None:
     for split in np.unique(rows["split"]).tolist():
         own = rows[rows["split"] == split]
-        found.samples[split] += _places(own[: _SAMPLES - len(found.samples[split])])
+        found.samples[split] += _to_occurrences(own[: _SAMPLES - len(found.samples[split])])
         repeated = own[own["count"] > 1]
         found.duplicates[split] += int(repeated["count"].sum()) - len(repeated)
-        top = _places(repeated[np.argsort(-repeated["count"], kind="stable")[:_SHOWN]])
-        found.most_repeated[split] = sorted(found.most_repeated[split] + top, key=lambda place: -place.times)[:_SHOWN]
+        top = _to_occurrences(repeated[np.argsort(-repeated["count"], kind="stable")[:_SHOWN]])
+        found.most_repeated[split] = sorted(found.most_repeated[split] + top, key=lambda occurrence: -occurrence.times)[
+            :_SHOWN
+        ]
 
 
-def _across_splits(rows: Array, found: Repeats) -> None:
-    groups = np.cumsum(_starts(rows, "high", "low"))
+def _count_across_splits(rows: Array, found: Duplicates) -> None:
+    groups = np.cumsum(_group_starts(rows, "high", "low"))
     is_shared = np.bincount(groups)[groups] > 1
     rows, groups = rows[is_shared], groups[is_shared]
     for pair in combinations(np.unique(rows["split"]).tolist(), 2):
@@ -123,5 +136,5 @@ def _across_splits(rows: Array, found: Repeats) -> None:
         _, in_earlier, in_later = np.intersect1d(groups[earlier], groups[later], True, return_indices=True)
         found.leaks[pair] += int(rows["count"][later[in_later]].sum())
         room = _SHOWN - len(found.leaked[pair])
-        sides = _places(rows[earlier[in_earlier[:room]]]), _places(rows[later[in_later[:room]]])
+        sides = _to_occurrences(rows[earlier[in_earlier[:room]]]), _to_occurrences(rows[later[in_later[:room]]])
         found.leaked[pair] += zip(*sides, strict=True)
