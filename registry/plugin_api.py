@@ -19,13 +19,14 @@ from shardwright.registry._util.progress import progress
 from shardwright.registry._util.units import format_size
 from shardwright.registry.catalog import problem_class
 from shardwright.registry.errors import DataError, did_you_mean, join_truncated, short_repr, wrap_user_errors
-from shardwright.registry.features import image_files
+from shardwright.registry.features import KeyContent, StoredColumn, VocabFeature, image_files
 from shardwright.registry.features.image_files import check_image_file, encode_image, open_image
 from shardwright.registry.features.png import encode_pngs
 from shardwright.registry.records import compression as _compression
 from shardwright.registry.records import framing, reader
 from shardwright.registry.records.columns import Array, contents
 from shardwright.registry.records.reader import DamagedRecord
+from shardwright.registry.records.values import as_list
 
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture
@@ -96,6 +97,11 @@ __all__ = [  # noqa: RUF022 (grouped by service)
     "problem_class",
     "seeded",
     "wrap_user_errors",
+    # Writing features
+    "VocabFeature",
+    "StoredColumn",
+    "KeyContent",
+    "as_list",
     # Runners
     "LocalRunner",
     "count_finished",

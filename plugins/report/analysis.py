@@ -44,7 +44,7 @@ def analyze(target: Target, requested_key: Sequence[str] = ()) -> Analysis:
             for name, field in fields.items():
                 if name not in stats:
                     stats[name] = {split: FieldStats(field) for split in splits}
-                if field.keys[0] in columns:
+                if field.column in columns:
                     stats[name][batch.split].add(columns)
             counts[batch.split] += len(batch)
 

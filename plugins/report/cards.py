@@ -51,7 +51,7 @@ def _make_card(target: Target, fields: Mapping[str, ReportField], record: bytes)
     card, box_prefix = Card(), ""
     for name, value in values.items():
         role = fields[name].role if name in fields else None
-        data = next(iter(stored.get(fields[name].keys[0], ())), b"") if role in ("image", "audio") else b""
+        data = next(iter(stored.get(fields[name].column, ())), b"") if role in ("image", "audio") else b""
         if role == "image" and len(card.pictures) < _MAX_MEDIA and (picture := make_thumbnail(data)):
             if not card.pictures and isinstance(value, dict) and "width" in value:
                 card.boxes, box_prefix = find_boxes(values, value["width"], value["height"])

@@ -8,8 +8,9 @@ from typing import Literal
 
 import pyarrow as pa
 
-from shardwright.registry import Audio, Feature, Image, Label, Tensor, Text, UsageError
-from shardwright.registry.plugin_api import did_you_mean, media_info
+from shardwright.registry import Feature, UsageError
+from shardwright.registry.plugin_api import KeyContent, did_you_mean, media_info
+from shardwright.registry.vocab import Encoder
 
 Role = Literal["ids", "label", "image", "audio", "text", "bytes", "int64", "float"]
 _SAMPLE_SIZE = 50  # How many values of a key are inspected to find its role.
@@ -20,39 +21,45 @@ class ReportField:
     """A feature, or a key of files that have no manifest."""
 
     name: str
-    keys: tuple[str, ...]  # Its Example keys. The first holds the values.
+    column: str  # The Example key that holds its values.
     role: Role
-    feature: Feature | None = None
+    content: KeyContent | None = None  # What the feature says about that key.
     is_prose: bool = False  # Text in sentences, rather than names or ids.
+
+    @property
+    def encoder(self) -> Encoder | None:
+        """The encoder of a field of token ids."""
+        return self.content.encoder if self.content and self.role == "ids" else None
 
 
 def find_fields(features: Mapping[str, Feature], columns: Mapping[str, pa.Array]) -> dict[str, ReportField]:
     """Return a field for each feature, or else for each key. One with no values in this batch may be omitted."""
     fields = {}
     for name, feature in (features or dict.fromkeys(columns)).items():
-        keys = tuple(feature.keys(name)) if feature else (name,)
-        if role := _declared_role(feature):
-            fields[name] = ReportField(name, keys, role, feature)
-        elif keys[0] in columns and len(items := columns[keys[0]].flatten()):
+        key = next(iter(feature.keys(name))) if feature else name
+        content = feature.key_contents(name).get(key) if feature else None
+        if role := _declared_role(content):
+            fields[name] = ReportField(name, key, role, content)
+        elif key in columns and len(items := columns[key].flatten()):
             role = "int64" if pa.types.is_integer(items.type) else "float" if pa.types.is_floating(items.type) else None
             values = [] if role else items[:_SAMPLE_SIZE].to_pylist()
-            role = role or _role_of_bytes(values, feature)
-            fields[name] = ReportField(name, keys, role, feature, role == "text" and _is_prose(values))
+            role = role or _role_of_bytes(values, content)
+            fields[name] = ReportField(name, key, role, content, role == "text" and _is_prose(values))
     return fields
 
 
-def _declared_role(feature: Feature | None) -> Role | None:
-    if isinstance(feature, Text) and feature.vocab:
-        return "ids"
-    roles: dict[type[Feature], Role] = {Label: "label", Image: "image", Audio: "audio"}
-    return next((role for cls, role in roles.items() if isinstance(feature, cls)), None)
+def _declared_role(content: KeyContent | None) -> Role | None:
+    """Return the role if it can be known without seeing any values."""
+    if content is None or content.kind == "text" or content.kind == "tensor":
+        return None
+    return None if content.kind == "ids" and content.encoder is None else content.kind
 
 
-def _role_of_bytes(values: list[bytes], feature: Feature | None) -> Role:
-    if isinstance(feature, Text) or (isinstance(feature, Tensor) and feature.dtype == "string"):
+def _role_of_bytes(values: list[bytes], content: KeyContent | None) -> Role:
+    if content and (content.kind == "text" or content.dtype == "string"):
         return "text"
-    media = {media_info(value)["kind"] for value in values if value} or {"text"}
-    return media.pop() if len(media) == 1 and not getattr(feature, "raw", False) else "bytes"
+    kinds = {media_info(value)["kind"] for value in values if value} or {"text"}
+    return kinds.pop() if len(kinds) == 1 and not (content and content.raw) else "bytes"
 
 
 def _is_prose(values: list[bytes]) -> bool:

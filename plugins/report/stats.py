@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.plugins.report.fields import ReportField
-from shardwright.registry import Image, Label, Text
 from shardwright.registry.plugin_api import Array, media_info
 
 MAX_CLASSES = 100  # Numbers and text with more distinct values than this are not treated as labels.
@@ -26,14 +25,13 @@ class FieldStats:
         self.field = field
         self.lengths: dict[str, Counter[int]] = defaultdict(Counter)  # By unit.
         self.classes: Counter[Any] | None = Counter() if field.role in ("label", "int64", "text") else None
-        vocab_size = field.feature.loaded.vocab_size if isinstance(field.feature, Text) and field.feature.vocab else 0
-        self.ids = np.zeros(vocab_size, np.int64)
+        self.ids = np.zeros(field.encoder.vocab_size if field.encoder else 0, np.int64)
         self.numbers = _NumberStats()
 
     def add(self, columns: Mapping[str, pa.Array]) -> None:
         """Add a batch."""
         role = self.field.role
-        column = columns[self.field.keys[0]]
+        column = columns[self.field.column]
         items = column.flatten()
         self._count("tokens" if role == "ids" else "values", np.diff(column.offsets.to_numpy()))
         if not len(items):
@@ -46,9 +44,10 @@ class FieldStats:
             self._count("characters", pc.utf8_length(items.view(pa.large_string())).to_numpy())
         elif role == "bytes":
             self._count("bytes", pc.binary_length(items).to_numpy())
-        elif isinstance(self.field.feature, Image):
-            for unit in ("width", "height"):
-                self._count(unit, columns[f"{self.field.name}/{unit}"].flatten().to_numpy())
+        elif self.field.content and self.field.content.size_keys:
+            height, width = self.field.content.size_keys
+            for unit, key in (("width", width), ("height", height)):
+                self._count(unit, columns[key].flatten().to_numpy())
         elif role == "image":
             images = list(map(media_info, items.to_pylist()))
             for unit in ("width", "height"):
@@ -78,8 +77,8 @@ class FieldStats:
         """Return the count of each class, or None if there are too many. A label's unused classes are included."""
         if self.classes is None:
             return None
-        if isinstance(self.field.feature, Label):
-            named = {name: self.classes[number] for number, name in enumerate(self.field.feature.names)}
+        if self.field.content and self.field.role == "label":
+            named = {name: self.classes[number] for number, name in enumerate(self.field.content.names)}
             return named | ({"(no label)": self.classes[-1]} if self.classes[-1] else {})
         pairs = sorted(self.classes.items())
         return {v.decode(errors="backslashreplace") if isinstance(v, bytes) else str(v): n for v, n in pairs}

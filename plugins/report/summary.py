@@ -10,7 +10,7 @@ import numpy as np
 
 from shardwright.plugins.report.duplicates import Duplicates
 from shardwright.plugins.report.stats import MAX_CLASSES, FieldStats, distribution
-from shardwright.registry import Text
+from shardwright.registry.vocab import Encoder
 
 StatsByField = dict[str, dict[str, FieldStats]]  # By field, then by split.
 _TOP_TOKENS = 20
@@ -49,8 +49,8 @@ def _summarize_field(stats: Mapping[str, FieldStats]) -> dict[str, Any]:
         summary["labels"] = labels
     if field.role in ("int64", "float"):
         summary["numbers"] = {split: split_stats.numbers.to_json() for split, split_stats in stats.items()}
-    if isinstance(field.feature, Text) and field.feature.vocab:
-        summary["vocabulary"] = _summarize_vocabulary(field.feature, stats)
+    if field.encoder:
+        summary["vocabulary"] = _summarize_vocabulary(field.encoder, stats)
     return summary
 
 
@@ -66,8 +66,8 @@ def _count_labels(stats: Mapping[str, FieldStats], is_declared: bool) -> dict[st
     return {split: {name: balance.get(name, 0) for name in names} for split, balance in balances.items()}
 
 
-def _summarize_vocabulary(text: Text, stats: Mapping[str, FieldStats]) -> dict[str, Any]:
-    encoder, first = text.loaded, next(iter(stats.values())).ids
+def _summarize_vocabulary(encoder: Encoder, stats: Mapping[str, FieldStats]) -> dict[str, Any]:
+    first = next(iter(stats.values())).ids
     splits = {}
     for split, split_stats in stats.items():
         tokens = int(split_stats.ids.sum())

@@ -1,4 +1,4 @@
-"""The `shardwright` command. Each subcommand is a thin file here, or comes from a plugin."""
+"""The `shardwright` command. Each subcommand is a small module in this package, or comes from a plugin."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ import click
 from shardwright.registry import plugin_loader
 from shardwright.registry.cli.running import run_command
 
-# Each is a module here, with a click command in a variable of the same name. Only the one that runs is imported.
+# Each is a module in this package that defines a click command of the same name. Only the one that runs is imported.
 _SUMMARIES = {
     "build": "Download, encode and shard datasets.",
     "copy": "Copy a build to a folder or a bucket.",
-    "diff": "Say what differs between two builds.",
+    "diff": "Compare two builds.",
     "download": "Fetch sources, to build offline later.",
     "info": "Describe a problem and its build, or any TFRecord files.",
     "list": "List the problems.",
-    "new-plugin": "Start a plugin package.",
+    "new-plugin": "Create a plugin package.",
     "plugins": "List the plugins.",
     "show": "Print examples of a build, or of any TFRecord files.",
     "verify": "Check a build, or any TFRecord files.",
@@ -27,8 +27,8 @@ _SUMMARIES = {
 }
 
 
-class _Commands(click.Group):
-    """It lists stand-ins for our commands, and runs the real ones."""
+class _LazyGroup(click.Group):
+    """A group that lists placeholders for the built-in commands, and imports only the one that runs."""
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -41,25 +41,27 @@ class _Commands(click.Group):
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run the `shardwright` command and exit."""
     run_command(root_command, arguments, "shardwright")
 
 
 def root_command() -> click.Group:
-    group = _Commands(
+    """Return the group of all commands, including the plugins'."""
+    group = _LazyGroup(
         help="Build named datasets into TFRecord shards, the same bytes every time.",
         commands=[click.Command(name, help=summary) for name, summary in _SUMMARIES.items()],
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
     click.version_option(package_name="shardwright")(group)
     for plugin in plugin_loader.installed_plugins():
-        offered: list[click.Command] = []
+        added: list[click.Command] = []
         try:
-            plugin_loader.call(plugin, "register_commands", register=offered.append)
-            if taken := [command.name for command in offered if command.name in group.commands]:
-                raise ValueError(f"there is a command {taken[0]!r} already")
+            plugin_loader.call(plugin, "register_commands", register=added.append)
+            if taken := [command.name for command in added if command.name in group.commands]:
+                raise ValueError(f"the command {taken[0]!r} already exists")
         except Exception as error:
             plugin_loader.fail(plugin, error)
         else:
-            plugin.commands = [str(command.name) for command in offered]
-            group.commands.update(zip(plugin.commands, offered, strict=True))
+            plugin.commands = [str(command.name) for command in added]
+            group.commands.update(zip(plugin.commands, added, strict=True))
     return group

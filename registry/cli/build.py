@@ -19,15 +19,15 @@ from shardwright.registry.problem import Problem
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 @set_flag
 @import_flag
-@click.option("--name", metavar="STEM", help="What the files' names begin with. [default: NAME and its options]")
+@click.option("--name", metavar="STEM", help="The prefix of the file names. [default: NAME and its options]")
 @build_flags
 def build(names: tuple[str, ...], options: dict[str, str], **flags: Any) -> None:
     """Download, encode and shard datasets, unless they are current."""
     if flags["name"] and len(names) > 1:
-        raise UsageError("--name is for one dataset at a time.")
+        raise UsageError("--name can only be used with a single dataset.")
     settings = Settings(**flags)
-    for problem in [catalog.get(name, **options) for name in names]:  # All names are checked before any work.
-        build_and_report(problem, settings)
+    for problem in [catalog.get(name, **options) for name in names]:  # Check all names before building any.
+        print_outcome(*build_problem(problem, settings))
 
 
 def build_and_report(problem: Problem, settings: Settings) -> None:

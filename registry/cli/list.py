@@ -19,7 +19,7 @@ from shardwright.registry.errors import UsageError, did_you_mean
 def list(pattern: str, as_json: bool) -> None:
     """List the problems.
 
-    With PATTERN, those whose names contain it, or match it as a glob.
+    With PATTERN, list only the names that contain it or match it as a glob.
     """
     claims = catalog.claims()
     glob = pattern if set(pattern) & set("*?[") else f"*{pattern}*"

@@ -25,18 +25,18 @@ _FILES = {
 @click.command("new-plugin")
 @click.argument("name")
 def new_plugin(name: str) -> None:
-    """Start a plugin package.
+    """Create a plugin package.
 
-    It goes into the folder NAME, registers the problem NAME, and has a test.
+    The package is written to the folder NAME. It registers the problem NAME and includes a test.
     """
     if len(name) > 60 or not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*", name):
         raise UsageError(
-            f"{short_repr(name)} cannot name a plugin. Use up to 60 ASCII letters, digits and single _, with a letter "
-            "first, as in support_chats. The package is written into the current folder."
+            f"{short_repr(name)} is not a valid plugin name. Use up to 60 ASCII letters, digits and single "
+            "underscores, starting with a letter, as in support_chats. The package is written to the current folder."
         )
     folder = Path(name)
     if folder.is_symlink() or (folder.exists() and (not folder.is_dir() or any(folder.iterdir()))):
-        raise UsageError(f"{folder.absolute()} is there already. Move it away, or choose another name.")
+        raise UsageError(f"{folder.absolute()} already exists. Move it, or choose another name.")
     if taken := catalog.claims().get(name):
         raise UsageError(f"The name {name!r} is taken by {taken[0]}. Choose another.")
     _write(folder, _render(name))
@@ -53,7 +53,7 @@ def _render(name: str) -> dict[str, str]:
     values = {
         "name": name,
         "identifier": identifier,
-        "package": f"shardwright_{identifier}",  # With a prefix, so that a plugin called json shadows nothing.
+        "package": f"shardwright_{identifier}",  # Prefixed, so that a plugin called json shadows nothing.
         "distribution": f"shardwright-{identifier.replace('_', '-')}",
         "cls": f"{cls}Problem" if keyword.iskeyword(cls) or cls in ("Path", "SAMPLE") else cls,
     }
@@ -64,7 +64,7 @@ def _render(name: str) -> dict[str, str]:
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:
-    """All or nothing: half a package would stand in the way of the next try."""
+    """Write all files or none, since a partial package would block the next attempt."""
     is_new = not folder.exists()
     try:
         for file, text in files.items():

@@ -1,4 +1,4 @@
-"""The argument NAME_OR_FILE, which `show`, `verify` and `report` share."""
+"""Resolves the NAME_OR_FILE argument of `info`, `show`, `verify` and `report`."""
 
 from __future__ import annotations
 
@@ -14,21 +14,24 @@ from shardwright.registry.features.schema import register_feature
 from shardwright.registry.inspect.target import Target
 
 
-def open_target(names: Sequence[str], data_dir: str | None, options: Mapping[str, str]) -> Target:
+def open_target(names: Sequence[str], data_dir: str | None = None, options: Mapping[str, str] | None = None) -> Target:
+    """Open a build by its name, or TFRecord files by paths, folders or globs. `options` are a problem's options."""
+    options = options or {}
     if are_files(names, data_dir):
         if options:
-            raise UsageError("--set goes with a problem's name, not with files.")
+            raise UsageError("--set applies to a problem name, not to files.")
         return Target.of_files(names)
     dataset = catalog.load(stem_for(names[0], options), data_dir)
     if any("." in entry["type"] for entry in dataset.manifest.features.values()):
-        with suppress(Error):  # A type from --import is known only through its problem. Else it reads back as stored.
+        # A feature type from --import can only be found through its problem. Without it, values are read as stored.
+        with suppress(Error):
             for feature in catalog.get(dataset.manifest.problem["name"], **options).features.values():
                 register_feature(type(feature))
     return Target.of_build(dataset)
 
 
 def are_files(names: Sequence[str], data_dir: str | None) -> bool:
-    """A build wins over a file or folder of the same name, which ./NAME still reaches."""
+    """Return whether the names are files. A build takes precedence over a file or folder of its name; use ./NAME."""
     name = names[0]
     if len(names) > 1:
         return True
@@ -41,7 +44,7 @@ def are_files(names: Sequence[str], data_dir: str | None) -> bool:
 
 
 def stem_for(name: str, options: Mapping[str, str]) -> str:
-    """What the files of that problem, with those options, begin with. What names no problem is a stem already."""
+    """Return the file name prefix of a problem with these options. Any other name is already a prefix."""
     is_stem = _is_stem(name) and not (options and name in catalog.claims())
     return name if is_stem else catalog.get(name, **options).file_stem()
 

@@ -1,4 +1,4 @@
-"""Anyone's TFRecord file as columns, a block at a time. SequenceExamples and records that do not parse have a place."""
+"""Reads any TFRecord file as blocks of columns, including SequenceExamples and records that do not parse."""
 
 from __future__ import annotations
 
@@ -13,52 +13,61 @@ from shardwright.registry.records.example import kind_of_array, parse_sequence_e
 from shardwright.registry.records.parse import parse_batch
 from shardwright.registry.records.reader import Block, DamagedRecord, read_blocks
 
-STEPS = " (steps)"  # After the key of a SequenceExample's feature list. Its column has all steps' values, end to end.
+STEPS = " (steps)"  # Key suffix for a SequenceExample's feature list. The column concatenates all its steps.
 STEP_SIZES = " (values a step)"
 OnDamage = Callable[[DamagedRecord], object]
 
 
 class Unparsable(DamagedRecord):
-    """A record whose CRC is right, and which is no Example."""
+    """A record that passes its CRC but is not an Example."""
 
 
-class Parsed(NamedTuple):
+class ParsedBlock(NamedTuple):
+    """A block of records, their offsets in the file, and their columns."""
+
     records: list[bytes]
     offsets: list[int]
     columns: dict[str, Column]
 
 
-def refuse(damage: DamagedRecord) -> None:
+def raise_damage(damage: DamagedRecord) -> None:
+    """Handle damage by raising it."""
     raise damage
 
 
+refuse = raise_damage
+
+
 def read_columns(
-    location: str, on_damage: OnDamage = refuse, on_bytes: Callable[[bytes], object] | None = None
-) -> Iterator[Parsed]:
-    """Where a key changes its type within a block, the records of each type come apart."""
+    location: str, on_damage: OnDamage = raise_damage, on_bytes: Callable[[bytes], object] | None = None
+) -> Iterator[ParsedBlock]:
+    """Yield a file as parsed blocks. A block in which a key changes type is split into one block per type."""
     for block in read_blocks(location, on_damage, block_size=2**22, on_bytes=on_bytes):
         try:
-            parsed = [Parsed(*block, _columns(block.records))]
+            parsed = [ParsedBlock(*block, _parse(block.records))]
         except DataError:
-            parsed = [Parsed(*alike, _columns(alike.records)) for alike in _by_types(location, block, on_damage)]
+            parsed = [
+                ParsedBlock(*group, _parse(group.records)) for group in _group_by_types(location, block, on_damage)
+            ]
         yield from parsed
 
 
-def _columns(records: list[bytes]) -> dict[str, Column]:
-    if all(map(bytes.startswith, records, map(_plain_start, map(len, records)))):
+def _parse(records: list[bytes]) -> dict[str, Column]:
+    if all(map(bytes.startswith, records, map(_example_prefix, map(len, records)))):
         return parse_batch(records)
-    return parse_batch(list(map(_flattened, records)))
+    return parse_batch(list(map(_flatten, records)))
 
 
 @lru_cache(maxsize=2**14)
-def _plain_start(size: int) -> bytes:
-    """How a message of `size` bytes begins if its first field fills it, which leaves no room for feature lists."""
+def _example_prefix(size: int) -> bytes:
+    """Return how a message of `size` bytes starts if its first field fills it, leaving no room for feature lists."""
     width = next(width for width in range(1, 7) if size - 1 - width < 128**width)
     length = size - 1 - width
     return b"\x0a" + bytes((length >> 7 * place) & 127 | 128 * (place < width - 1) for place in range(width))
 
 
-def _flattened(record: bytes) -> bytes:
+def _flatten(record: bytes) -> bytes:
+    """Rewrite a SequenceExample as an Example."""
     values, lists = parse_sequence_example(record)
     for key, steps in lists.items():
         filled = [step for step in steps if len(step)]
@@ -69,11 +78,11 @@ def _flattened(record: bytes) -> bytes:
     return serialize_example(values)
 
 
-def _by_types(location: str, block: Block, on_damage: OnDamage) -> list[Block]:
+def _group_by_types(location: str, block: Block, on_damage: OnDamage) -> list[Block]:
     groups: dict[frozenset[tuple[str, str]], Block] = {}
     for record, offset in zip(*block, strict=True):
         try:
-            values = parse_sequence_example(_flattened(record))[0]
+            values = parse_sequence_example(_flatten(record))[0]
         except DataError as error:
             on_damage(Unparsable(location, offset, str(error).replace("tf.SequenceExample", "tf.Example")))
         else:

@@ -17,10 +17,10 @@ from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.dataset.layout import MANIFEST_SUFFIX
 from shardwright.registry.errors import DataError, DownloadError, UsageError, join_truncated, no_such
 from shardwright.registry.features import Feature
+from shardwright.registry.features.schema import describe_features
 from shardwright.registry.inspect.columns import read_columns
 from shardwright.registry.inspect.display import as_stored, decoded
 from shardwright.registry.inspect.shard_names import by_split, is_named_like_shard, stem_of
-from shardwright.registry.inspect.summary import feature_in_words
 from shardwright.registry.inspect.validate import Validator
 from shardwright.registry.records.columns import Column, kind_of, to_bytes, unpack
 from shardwright.registry.records.compression import compression_by_content
@@ -109,7 +109,7 @@ class Target:
         if not self.dataset:
             return {}
         manifest = self.dataset.manifest
-        return {name: feature_in_words(entry, manifest.vocabularies) for name, entry in manifest.features.items()}
+        return describe_features(manifest.features, manifest.vocabularies, manifest.name)
 
     def split_named(self, name: str | None) -> str:
         """Check that the split exists and return its name. None means the first split."""

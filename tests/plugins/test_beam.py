@@ -1,4 +1,4 @@
-"""On Beam's FnApiRunner, which downloads nothing."""
+"""The Beam runner, on Beam's FnApiRunner, which downloads nothing."""
 
 import pytest
 
@@ -26,7 +26,7 @@ def test_options_are_passed_on():
         ({"scheduler": "tcp://127.0.0.1:1"}, "use --runner-arg"),
     ],
 )
-def test_wrong_options(settings, message):
+def test_invalid_options(settings, message):
     with pytest.raises(registry.UsageError, match=message):
         registry.get("python_docs").generate_data(runner="beam", **settings)
 

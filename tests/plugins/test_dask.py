@@ -57,7 +57,7 @@ def test_a_generators_error_shows_its_frames(cluster, tmp_path):
     assert 'dice.py", line' in error and "ZeroDivisionError" in error and "distributed" not in error
 
 
-def test_a_worker_that_is_killed_costs_nothing(tmp_path):
+def test_a_killed_worker_loses_no_data(tmp_path):
     stall = 'time.sleep(600 * (os.environ.get("WORKER_NAME") == "doomed")); yield {"text": str(random.random())}'
     file = write_dice(tmp_path, stall)
     with Cluster(tmp_path) as cluster:
@@ -75,7 +75,7 @@ def test_a_worker_that_is_killed_costs_nothing(tmp_path):
     assert contents(tmp_path / "dask") == contents(tmp_path / "local")
 
 
-def test_a_scheduler_that_goes_away(tmp_path):
+def test_a_scheduler_that_disconnects(tmp_path):
     file = write_dice(tmp_path, "yield time.sleep(600)")
     with Cluster(tmp_path) as cluster:
         cluster.add_workers("a")
@@ -101,14 +101,14 @@ def test_a_scheduler_that_cannot_be_reached(tmp_path):
     assert done.stderr.startswith(f"Error: Cannot reach a Dask scheduler at {address}")
 
 
-def test_no_scheduler_is_a_wrong_call(monkeypatch):
+def test_no_scheduler_is_a_usage_error(monkeypatch):
     monkeypatch.delenv("DASK_SCHEDULER_ADDRESS", raising=False)
     with pytest.raises(registry.UsageError, match="needs --scheduler ADDRESS"):
         registry.get("python_docs").generate_data(runner="dask")
 
 
 def test_a_folder_that_workers_do_not_share(cluster):
-    """Before any download: the source of this one is missing too."""
+    """The error must come before any download: this problem's source is missing too."""
     with pytest.raises(registry.Error, match="does not share the build's folder"):
         registry.get("imdb").generate_data("memory://private", offline=True, runner="dask", scheduler=cluster.client)
 

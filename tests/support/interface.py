@@ -1,4 +1,4 @@
-"""All that programs may rely on. `PYTHONPATH=tests python -m support.interface` pins what is new in it."""
+"""The public interface. `PYTHONPATH=tests python -m support.interface` pins any additions to it."""
 
 import inspect
 import json
@@ -9,15 +9,20 @@ from shardwright.plugins import convert, t2t
 from shardwright.plugins.t2t.datagen import datagen
 from shardwright.problems import char_lines
 from shardwright.problems.formats import parallel
-from shardwright.registry import catalog, hooks, sources, testing, vocab
-from shardwright.registry.build.settings import Settings
+from shardwright.registry import catalog, hooks, plugin_api, sources, testing, vocab
 from shardwright.registry.options import REQUIRED
 from support.commands import flags_by_command, flags_of
 
 PINS = Path(__file__).parents[1] / "promises" / "interface.json"
+STORAGE_NAMES = """
+    INCOMPLETE Location basename copy data_dir delete delete_folder exists filesystem is_remote join listing locked move
+    normalize open_read read size tmp_dir write writing
+"""
 NAMES = {
     registry: registry.__all__,
     hooks: [name for name, value in vars(hooks).items() if hasattr(value, "shardwright_spec")],
+    plugin_api: plugin_api.__all__,
+    plugin_api.storage: STORAGE_NAMES.split(),
     sources: ["Fetcher", "Files"],
     vocab: ["Encoder", "load_encoder", "vocab_for_file"],
     testing: ["check_problem", "write_source"],
@@ -25,7 +30,7 @@ NAMES = {
     parallel: ["Aligned", "Translation", "Tsv"],
     t2t: t2t.__all__,
 }
-# Of other classes, only the arguments are promised. These also promise their members, but for those that are listed.
+# Other classes promise only their arguments. These also promise their members, except those listed.
 WITH_MEMBERS = {
     registry.Context: [],
     registry.Dataset: ["loaded_features", "locate"],
@@ -34,16 +39,30 @@ WITH_MEMBERS = {
     registry.Runner: ["is_local", "is_worth_using"],
     sources.Files: ["with_tmp_dir"],
     vocab.Encoder: ["words"],
+    plugin_api.ColumnBatch: [],
+    plugin_api.KeyContent: [],
+    plugin_api.StoredColumn: [],
+    plugin_api.Target: ["is_one_file", "is_whole", "of_build", "of_files", "split_named"],
+    plugin_api.VocabFeature: [],
 }
-HANDED_OUT = (registry.Context, registry.Dataset, sources.Files, vocab.Encoder)  # Users never make these.
+# Users never construct these, so their arguments are not promised.
+HANDED_OUT = (
+    registry.Context,
+    registry.Dataset,
+    sources.Files,
+    vocab.Encoder,
+    plugin_api.ColumnBatch,
+    plugin_api.StoredColumn,
+    plugin_api.Target,
+)
 
 
 def arguments(function):
-    """Each with its default, and with its position where it may be given by position."""
+    """List the parameters with their defaults, and with their positions if they may be positional."""
     found = []
-    for position, one in enumerate(inspect.signature(function).parameters.values()):
-        spelt = str(one.replace(annotation=one.empty))
-        found.append(f"{position}:{spelt}" if one.kind <= one.POSITIONAL_OR_KEYWORD else spelt)
+    for position, parameter in enumerate(inspect.signature(function).parameters.values()):
+        text = str(parameter.replace(annotation=parameter.empty))
+        found.append(f"{position}:{text}" if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD else text)
     return found
 
 
@@ -66,12 +85,18 @@ def describe(name, value):
                 yield f"{name}.{member}", arguments(method) if callable(method) else []
 
 
+def public_name(module):
+    return (
+        "registry.plugin_api.storage" if module is plugin_api.storage else module.__name__.removeprefix("shardwright.")
+    )
+
+
 def interface():
     found = {}
     for module, names in NAMES.items():
         for name in names:
-            found.update(describe(f"{module.__name__.removeprefix('shardwright.')}.{name}", getattr(module, name)))
-    found["settings of generate_data"] = arguments(Settings)
+            found.update(describe(f"{public_name(module)}.{name}", getattr(module, name)))
+    found["settings of generate_data"] = arguments(plugin_api.Settings)
     found |= {f"plugins.convert.{name}": options(getattr(convert, name)) for name in convert.__all__}
     for name, claims in catalog.claims(hidden=True).items():
         for claim in claims:
@@ -82,7 +107,7 @@ def interface():
 
 
 def lacking(wanted, offered):
-    """What the first has and the second has not."""
+    """Return what `wanted` has and `offered` does not."""
     missing = {name: [item for item in items if item not in offered.get(name, ())] for name, items in wanted.items()}
     return {name: items for name, items in missing.items() if items or name not in offered}
 

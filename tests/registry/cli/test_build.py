@@ -81,7 +81,7 @@ def test_download_then_build_offline(tmp_path):
         (["imdb", "--shards", "2", "--shard-size", "1MB"], "not both"),
     ],
 )
-def test_a_wrong_call_exits_2_with_no_traceback(arguments, message):
+def test_a_usage_error_exits_2_with_no_traceback(arguments, message):
     failed = shardwright("build", *arguments, "--offline", code=2)
     assert message in failed.stderr and "Traceback" not in failed.stderr
     assert not failed.stdout

@@ -23,7 +23,7 @@ def test_the_package_installs_registers_its_problem_and_passes_its_test(tmp_path
     shop.run("new-plugin", "support_chats")
     shop.pip_install("./support_chats")
     assert "1 passed" in shop.python("-m", "pytest", "support_chats").stdout
-    (shop.root / "support_chats").rename(shop.root / "moved")  # From here on only the installed copy serves.
+    (shop.root / "support_chats").rename(shop.root / "moved")  # From here on only the installed copy is used.
     assert shop.plugins()["support_chats"]["problems"] == ["support_chats"]
     shop.run("build", "support_chats")
     assert {"inputs": "Where is the café?", "targets": "question"} in shop.show("support_chats")
@@ -43,10 +43,10 @@ def test_any_allowed_name_gives_valid_code_that_shadows_nothing(new_plugin, tmp_
 
 
 @pytest.mark.parametrize("name", ["", "2fast", "a b", "../up", "a/b", 'a"b', "café", "end_", "a\n", "x" * 61, "imdb"])
-def test_an_unfit_or_taken_name_is_refused_and_nothing_is_written(new_plugin, tmp_path, name):
+def test_an_invalid_or_taken_name_is_refused_and_nothing_is_written(new_plugin, tmp_path, name):
     code, error = new_plugin(name)
     assert code == 2
-    assert ("is taken by" if name == "imdb" else "cannot name a plugin") in error
+    assert ("is taken by" if name == "imdb" else "not a valid plugin name") in error
     assert not list(tmp_path.iterdir())
 
 
@@ -55,5 +55,5 @@ def test_only_an_empty_folder_is_written_into(new_plugin, tmp_path):
     assert new_plugin("poems") == (0, "")
     (tmp_path / "poems/pyproject.toml").write_text("edited")
     code, error = new_plugin("poems")
-    assert (code, "is there already" in error) == (2, True)
+    assert (code, "already exists" in error) == (2, True)
     assert (tmp_path / "poems/pyproject.toml").read_text() == "edited"
