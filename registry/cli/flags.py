@@ -19,6 +19,7 @@ def combine_flags(*flags: Callable[[Any], Any]) -> Callable[[F], F]:
     """Combine click decorators into one, keeping their order."""
 
     def decorate(command: F) -> F:
+        """Add the flags to a command."""
         for flag in reversed(flags):
             command = flag(command)
         return command
