@@ -24,7 +24,7 @@ from shardwright.registry.inspect.diff import Difference, differences
 @import_flag
 @json_flag
 def diff(dir_a: str, dir_b: str, name: str, options: dict[str, str], as_json: bool) -> None:
-    """Say what differs between two builds.
+    """Show the differences between two builds.
 
     It compares the manifests of NAME in two data folders.
     """
@@ -36,22 +36,22 @@ def diff(dir_a: str, dir_b: str, name: str, options: dict[str, str], as_json: bo
         print(f"{a.name} is the same in both folders: the manifests agree in every hash.")
     else:
         print(one_line(f"{a.name} differs: {dir_a} → {dir_b}"))
-        rows = [(" ".join(one.what), _change(one)) for one in found if one.what[0] != "shards"]
+        rows = [(" ".join(one.what), _format_change(one)) for one in found if one.what[0] != "shards"]
         for split, count in Counter(one.what[1] for one in found if one.what[0] == "shards").items():
-            rows.append((f"shards {split}", f"other bytes in {count:,} of {len(a.splits[split].shards):,}"))
+            rows.append((f"shards {split}", f"different bytes in {count:,} of {len(a.splits[split].shards):,}"))
         print_table(rows, indent="  ")
 
 
-def _change(difference: Difference) -> str:
+def _format_change(difference: Difference) -> str:
     _, a, b = difference
     if isinstance(a, list) and isinstance(b, list) and max(len(a), len(b)) > 4:  # Such as the names of labels.
         at = next((n for n, pair in enumerate(zip(a, b, strict=False)) if pair[0] != pair[1]), min(len(a), len(b)))
-        first = " → ".join(_spelled(side[at] if at < len(side) else None) for side in (a, b))
+        first = " → ".join(_format_value(side[at] if at < len(side) else None) for side in (a, b))
         return f"{len(a):,} → {len(b):,} items, first differing at {at}: {first}"
-    return f"{_spelled(a)} → {_spelled(b)}"
+    return f"{_format_value(a)} → {_format_value(b)}"
 
 
-def _spelled(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if value is None:
         return "none"
     text = re.sub(r"\b([0-9a-f]{12})[0-9a-f]{52}\b", r"\1…", json.dumps(value, ensure_ascii=False))

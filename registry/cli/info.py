@@ -29,7 +29,7 @@ from shardwright.registry.cli.output import (
 from shardwright.registry.cli.target import are_files, open_target, stem_for
 from shardwright.registry.dataset.layout import Layout, built_names
 from shardwright.registry.errors import Error, UsageError, join_truncated
-from shardwright.registry.inspect.summary import feature_in_words
+from shardwright.registry.features.schema import describe_features
 from shardwright.registry.options import REQUIRED
 
 
@@ -42,7 +42,7 @@ def info(
 ) -> None:
     """Describe a problem and its build, or any TFRecord files.
 
-    Of a build, it says whether it is current, or why not.
+    For a build, it also shows whether it is current and, if not, why.
     """
     if are_files(names, data_dir):
         facts = file_facts(open_target(names, data_dir, options))
@@ -129,8 +129,8 @@ def _section(title: str, rows: Iterable[Sequence[object]]) -> None:
 
 def _option(name: str, option: Facts) -> tuple[str, ...]:
     value = option.get("value", option.get("default"))
-    spelled = json.dumps(value, ensure_ascii=False) if option.keys() & {"value", "default"} else "(required)"
-    return name, spelled, option.get("type", "")
+    shown = json.dumps(value, ensure_ascii=False) if option.keys() & {"value", "default"} else "(required)"
+    return name, shown, option.get("type", "")
 
 
 def _split(name: str, split: Facts) -> tuple[str, ...]:
@@ -141,15 +141,14 @@ def _split(name: str, split: Facts) -> tuple[str, ...]:
 
 
 def _features(facts: Facts) -> Iterator[tuple[str, str]]:
-    for name, entry in facts.get("features", {}).items():
-        yield name, feature_in_words(entry, facts.get("vocabularies", {}))
+    yield from describe_features(facts.get("features", {}), facts.get("vocabularies", {}), facts["name"]).items()
     if facts.get("features_depend_on_data"):
-        yield "…", "settled by the data, in the build"
-    for key, seen in facts.get("keys", {}).items():
+        yield "…", "determined from the data during the build"
+    for key, stats in facts.get("keys", {}).items():
         total = sum(split["examples"] for split in facts["splits"].values())
-        least = f"{seen['shortest']:,} to " if seen["shortest"] != seen["longest"] else ""
-        share = f", in {seen['records']:,} of {total:,}" if seen["records"] < total else ""
-        yield key, f"{seen['kind']}, {least}{pluralize(seen['longest'], 'value')}{share}"
+        least = f"{stats['shortest']:,} to " if stats["shortest"] != stats["longest"] else ""
+        share = f", in {stats['records']:,} of {total:,}" if stats["records"] < total else ""
+        yield key, f"{stats['kind']}, {least}{pluralize(stats['longest'], 'value')}{share}"
 
 
 def _source(name: str, source: Facts) -> tuple[str, ...]:

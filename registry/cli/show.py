@@ -14,19 +14,19 @@ from shardwright.registry.cli.flags import json_flag, target_flags
 from shardwright.registry.cli.output import escape_controls, pluralize, print_fields
 from shardwright.registry.cli.target import open_target
 from shardwright.registry.errors import DataError
-from shardwright.registry.inspect.display import as_stored, decoded, format_value
+from shardwright.registry.inspect.display import stored_values, decode_record, format_value
 from shardwright.registry.inspect.target import Target
 from shardwright.registry.records.example import parse_example
 from shardwright.registry.records.reader import DamagedRecord, read_blocks
 
-_MOST_CHARACTERS = 600
+_MAX_CHARACTERS = 600
 
 
 @click.command()
 @target_flags
-@click.option("-n", "count", type=click.IntRange(0, 2**31 - 1), metavar="N", default=5, help="How many. [default: 5]")
+@click.option("-n", "count", type=click.IntRange(0, 2**31 - 1), metavar="N", default=5, help="How many examples. [default: 5]")
 @click.option("--split", metavar="SPLIT", help="[default: train]")
-@click.option("--raw", is_flag=True, help="The keys as they are stored: ids in place of text and label names.")
+@click.option("--raw", is_flag=True, help="Show stored values: ids instead of text and label names.")
 @json_flag
 def show(
     names: tuple[str, ...],
@@ -39,7 +39,7 @@ def show(
 ) -> None:
     """Print the first examples of a build, or of any TFRecord files.
 
-    Long values are cut in the table. With --json they are whole, one example a line.
+    Long values are truncated. With --json they are printed in full, one example per line.
     """
     target = open_target(names, data_dir, options)
     split = target.split_named(split)
@@ -53,7 +53,7 @@ def show(
             if shown > 1:
                 print()
             print(escape_controls(f"{source}: example {shown:,}{total}"))
-            print_fields((name, format_value(value, _MOST_CHARACTERS)) for name, value in example.items())
+            print_fields((name, format_value(value, _MAX_CHARACTERS)) for name, value in example.items())
     if count and not shown:
         click.echo(escape_controls(f"{target.name} has {pluralize(0, 'example')} in {split}."), err=True)
 
@@ -63,13 +63,13 @@ def _examples(target: Target, split: str, raw: bool) -> Iterator[dict[str, Any]]
     scalars = set() if raw or features else _scalar_keys(target.splits[split])
     for location, offset, record in target.records(split):
         try:
-            yield decoded(record, features) if features else as_stored(record, raw, scalars)
+            yield decode_record(record, features) if features else stored_values(record, raw, scalars)
         except DataError as error:
             raise DamagedRecord(location, offset, str(error)) from None
 
 
 def _scalar_keys(files: list[str]) -> set[str]:
-    """The keys that hold one value in each of the first records."""
+    """Return the keys that hold one value in each of the first records."""
     lengths: dict[str, set[int]] = {}
     with suppress(DataError):  # The examples before the damage are still shown.
         for block in islice((block for location in files for block in read_blocks(location)), 1):

@@ -1,4 +1,4 @@
-"""A finished build, opened for reading. It needs neither the problem's plugin nor write access."""
+"""A finished build, opened for reading."""
 
 from __future__ import annotations
 
@@ -13,29 +13,30 @@ from shardwright.registry.dataset.manifest import Split
 from shardwright.registry.dataset.streaming import numpy_reader
 from shardwright.registry.dataset.streaming.numpy_reader import Reading
 from shardwright.registry.dataset.streaming.order import OnError, Order
-from shardwright.registry.dataset.streaming.stream import Stream
+from shardwright.registry.dataset.streaming.stream import RecordStream
 from shardwright.registry.errors import DataError, UsageError, did_you_mean, no_such
-from shardwright.registry.features import Batch, Feature, Text
+from shardwright.registry.features import Batch, Feature
 from shardwright.registry.features.batch import encode_batch
 from shardwright.registry.features.schema import features_from_json
 from shardwright.registry.records.serialize import serialize_batch
-from shardwright.registry.vocab import Encoder
+from shardwright.registry.vocab import Encoder, Vocab
 
 
 class Dataset:
+    """A finished build. Reading it needs neither the problem's plugin nor write access. See `registry.load`."""
     def __init__(self, name: str, data_dir: storage.Location | None = None) -> None:
         self.name, self.data_dir = name, storage.data_dir(data_dir)
         self._layout = Layout(self.data_dir, name)
         commit = self._layout.read()
         if commit is None:
-            missing, cure = f"There is no build of {name!r} in {self.data_dir}", f"shardwright build {name}"
+            missing, command = f"There is no build of {name!r} in {self.data_dir}", f"shardwright build {name}"
             if self._layout.shards_on_disk():
-                missing, cure = f"{missing}, only shards with no manifest", f"shardwright verify {name} --adopt"
+                missing, command = f"{missing}, only shards with no manifest", f"shardwright verify {name} --adopt"
             raise UsageError(
-                f"{missing}.{did_you_mean(name, built_names(self.data_dir))} Run `{cure}`, or name another data folder."
+                f"{missing}.{did_you_mean(name, built_names(self.data_dir))} Run `{command}`, or name another data folder."
             )
         self.manifest, self._staged = commit.manifest, commit.staged
-        self._encoders: dict[str, Encoder] = {}
+        self._encoders: dict[Vocab, Encoder] = {}
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name} in {self.data_dir}: {self.splits}>"
@@ -47,18 +48,19 @@ class Dataset:
 
     @cached_property
     def features(self) -> dict[str, Feature]:
+        """The features by name, without their vocabularies loaded."""
         return features_from_json(self.manifest.features)
 
     def loaded_features(self) -> dict[str, Feature]:
-        """The features with their vocabularies, ready to encode and decode."""
+        """Return the features with their vocabularies loaded, ready to encode and decode."""
         return {name: self._loaded(name) for name in self.features}
 
     def files(self, split: str) -> list[str]:
-        """The locations of a split's shards."""
+        """Return the locations of a split's shards."""
         return [self.locate(shard.file) for shard in self._split(split).shards]
 
     def locate(self, file: str) -> str:
-        """Where a file that the manifest names is now: in the data folder, or still in the staging."""
+        """Return the current location of a file in the manifest: in the data folder, or still in staging."""
         if file in self._staged and storage.exists(staged := self._layout.work(*self._staged[file])):
             return staged
         return self._layout.path(file)
@@ -75,14 +77,14 @@ class Dataset:
         start: int = 0,
         on_error: OnError = "raise",
     ) -> Reading:
-        """Dicts of NumPy values. A build without shuffling gives them in the generator's order.
+        """Iterate over dicts of NumPy values. An unshuffled build gives them in the generator's order.
 
-        `shuffle` is True, or the number of examples to hold. `epochs=None` never ends. `share=(index, count)` is one
-        worker's part. `start` leaves out so many steps, to resume. `on_error="skip"` goes past damage, and counts
-        what is lost in the result's `skipped`.
+        `shuffle` is True, or the size of the buffer in examples. `epochs=None` repeats forever. `share=(index, count)`
+        selects one worker's part. `start` skips that many steps, to resume. `on_error="skip"` reads past damage, and
+        counts the lost examples in the result's `skipped`.
         """
-        order = self._order(split, shuffle, seed, epochs, share, equal_shares, on_error)
-        return numpy_reader.examples(Stream(order, self.locate), self.features, start)
+        order = self._order(split, shuffle=shuffle, seed=seed, epochs=epochs, share=share, equal_shares=equal_shares, on_error=on_error)
+        return numpy_reader.examples(RecordStream(order, self.locate), self.features, start)
 
     def batches(
         self,
@@ -98,9 +100,9 @@ class Dataset:
         start: int = 0,
         on_error: OnError = "raise",
     ) -> Reading:
-        """What `examples` gives, stacked and padded, `size` at a time. No batch spans two epochs."""
-        order = self._order(split, shuffle, seed, epochs, share, equal_shares, on_error)
-        return numpy_reader.batches(Stream(order, self.locate), self.loaded_features(), start, size, drop_remainder)
+        """Iterate over padded batches of `size` examples. No batch spans two epochs. See `examples` for the rest."""
+        order = self._order(split, shuffle=shuffle, seed=seed, epochs=epochs, share=share, equal_shares=equal_shares, on_error=on_error)
+        return numpy_reader.batches(RecordStream(order, self.locate), self.loaded_features(), start, size, drop_remainder)
 
     def as_tf_dataset(
         self,
@@ -119,61 +121,64 @@ class Dataset:
         equal_shares: bool = False,
         on_error: OnError = "raise",
     ) -> Any:
-        """A `tf.data.Dataset` of decoded examples, or of padded batches. The last six arguments are as in `examples`.
+        """Return a `tf.data.Dataset` of examples or padded batches. The last six arguments are as in `examples`.
 
-        `batch_tokens` batches examples of like length, up to that many ids with their padding. `image_size` and then
-        `map` apply to each example. `as_supervised` gives (inputs, targets): True, or the names of the two.
+        `batch_tokens` batches examples of similar length, up to that many ids including padding. `image_size` and
+        then `map` apply to each example. `as_supervised` gives (inputs, targets): pass True, or their two names.
         """
-        from shardwright.registry.dataset.streaming.tf_reader import Pipeline
+        from shardwright.registry.dataset.streaming.tf_reader import TfReader
 
-        order = self._order(split, shuffle, seed, epochs, share, equal_shares, on_error)
-        options = batch_size, batch_tokens, drop_remainder, as_supervised, map, image_size
-        return Pipeline(order, self.locate, self.loaded_features(), *options).dataset()
+        order = self._order(split, shuffle=shuffle, seed=seed, epochs=epochs, share=share, equal_shares=equal_shares, on_error=on_error)
+        return TfReader(order=order, locate=self.locate, features=self.loaded_features(), batch_size=batch_size, batch_tokens=batch_tokens, drop_remainder=drop_remainder, as_supervised=as_supervised, map=map, image_size=image_size).dataset()
 
     def feature_spec(self) -> dict[str, Any]:
-        """What `tf.io.parse_example` needs for these records."""
-        from shardwright.registry.dataset.streaming.tf_values import feature_spec
+        """Return the spec that `tf.io.parse_example` needs for these records."""
+        from shardwright.registry.dataset.streaming.tf_reader import feature_spec
 
         return feature_spec(self.loaded_features())
 
     def decode(self, example: Mapping[str, Any]) -> dict[str, Any]:
-        """An example with text in place of ids, and names in place of labels."""
+        """Return an example with text in place of ids, and names in place of labels."""
         plain = {name: value.numpy() if hasattr(value, "numpy") else value for name, value in example.items()}
         return {name: self._loaded(name).decode(value) for name, value in plain.items()}
 
     def encode(self, example: Mapping[str, Any]) -> bytes:
-        """The serialised Example that a build would store for these values. Features may be left out, as labels are."""
+        """Return the serialized Example that a build would store. Features, such as the label, may be omitted."""
         columns = encode_batch({n: self._loaded(n) for n in example}, Batch({n: [v] for n, v in example.items()}))
         return bytes(serialize_batch(columns, 1)[0].as_py())
 
     def vocab(self, feature: str) -> Encoder:
-        """The encoder of a text feature."""
-        text = self._feature(feature)
-        if not isinstance(text, Text) or text.vocab is None:
-            raise UsageError(f"The feature {feature!r} of {self.name} has no vocabulary.")
-        if feature not in self._encoders:
-            file = self.manifest.features[feature].get("vocabulary")
-            self._encoders[feature] = text.vocab.load(self._vocab_content(file) if file else b"", file or feature)
-        return self._encoders[feature]
+        """Return the encoder of a feature's vocabulary."""
+        vocabs = list(dict.fromkeys(self._feature(feature).used_vocabs()))
+        if len(vocabs) != 1:
+            raise UsageError(f"The feature {feature!r} of {self.name} has {'more than one' if vocabs else 'no'} vocabulary.")
+        return self._encoder(vocabs[0])
+
+    def _encoder(self, vocab: Vocab) -> Encoder:
+        if vocab not in self._encoders:
+            file = vocab.file_name(self.manifest.name)
+            self._encoders[vocab] = vocab.load(self._vocab_content(file) if file else b"", file or "")
+        return self._encoders[vocab]
 
     def _vocab_content(self, file: str) -> bytes:
+        if file not in self.manifest.vocabularies:
+            raise DataError(f"The manifest of {self.name} does not list the vocabulary {file}. Rebuild the dataset.")
         location = self.locate(file)
         if not storage.exists(location):
-            raise DataError(f"The vocabulary {location} is missing. Put it back, or build {self.name} again.")
+            raise DataError(f"The vocabulary {location} is missing. Restore it, or rebuild {self.name}.")
         content = storage.read(location)
         if sha256(content) != self.manifest.vocabularies[file]["sha256"]:
             raise DataError(
-                f"{location} is not the vocabulary that {self.name} was built with. Put that back, or rebuild."
+                f"{location} is not the vocabulary that {self.name} was built with. Restore it, or rebuild."
             )
         return content
 
     def _loaded(self, name: str) -> Feature:
-        feature = self._feature(name)
-        return feature.using(self.vocab(name)) if isinstance(feature, Text) and feature.vocab else feature
+        return self._feature(name).attach_encoders(self._encoder)
 
-    def _order(self, split: str, *arguments: Any) -> Order:
+    def _order(self, split: str, **options: Any) -> Order:
         self._split(split)
-        return Order(self.manifest, split, *arguments)
+        return Order(self.manifest, split, **options)
 
     def _feature(self, name: str) -> Feature:
         if name not in self.features:

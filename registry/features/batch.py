@@ -1,4 +1,4 @@
-"""A batch of examples, held column by column, and its way to serialised records."""
+"""A batch of examples held as columns, and its encoding into Example keys."""
 
 from __future__ import annotations
 
@@ -9,16 +9,17 @@ from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError, UsageError, did_you_mean
 from shardwright.registry.features.base import Feature
 from shardwright.registry.records.columns import Array, Column
-from shardwright.registry.records.example import check_key
+from shardwright.registry.records.example import check_key, parse_example
+from shardwright.registry.records.serialize import serialize_batch
 from shardwright.registry.records.values import Values, as_list
 
 T = TypeVar("T")
 
 
 class Batch:
-    """Many examples at once: for each feature a list, a NumPy array or an Arrow array, all of one length.
+    """Many examples at once: a list, NumPy array or Arrow array for each feature, all of the same length.
 
-    A generator may yield these in place of dicts, which is much faster where the data is in columns already.
+    A generator may yield batches instead of dicts, which is much faster if the data is already in columns.
     """
 
     def __init__(self, columns: Mapping[str, Values]) -> None:
@@ -34,6 +35,7 @@ class Batch:
         return Batch({name: values[rows] for name, values in self.columns.items()})
 
     def take(self, rows: Array) -> Batch:
+        """Return the batch of the examples at these indices."""
         def pick(values: Values) -> Values:
             if isinstance(values, list):
                 return [values[row] for row in rows.tolist()]
@@ -42,9 +44,9 @@ class Batch:
         return Batch({name: pick(values) for name, values in self.columns.items()})
 
     def values(self, name: str, default: Any = None) -> Values:
-        """A column, with `default` for what is missing; an error where there is no default."""
+        """Return a column with `default` for missing values. Without a default, they raise BadValue."""
         values = self.columns.get(name, [None] * len(self))
-        # Testing the types, since `None in values` would compare arrays.
+        # Compare types, since `None in values` would compare arrays element by element.
         if type(None) in set(map(type, values)) if isinstance(values, list) else getattr(values, "null_count", 0):
             values = as_list(values)
             if default is None:
@@ -55,7 +57,7 @@ class Batch:
 
 
 class BadValue(DataError):
-    """A value that its feature refuses. Whoever knows where the batch began says which example that is."""
+    """A value that its feature rejects. `row` counts within the batch, so the caller adds which example it is."""
 
     def __init__(self, feature: str, row: int, reason: str) -> None:
         super().__init__(feature, row, reason.rstrip("."))
@@ -65,18 +67,19 @@ class BadValue(DataError):
         return f"Feature {self.feature!r}: {self.reason}" + ("" if self.reason.endswith("?") else ".")
 
     def located(self, where: str, example: int) -> DataError:
+        """Return this error with the place and number of the example."""
         return DataError(f"In {where}, example {example} (counted from 0): {self}")
 
 
 def locate_bad_value(name: str, values: Values, work: Callable[[Values], T]) -> T:
-    """`work(values)`; where that refuses them, a BadValue for the first row that it cannot take."""
+    """Return `work(values)`. If that fails, raise BadValue for the first row that causes it."""
     try:
         return work(values)
     except UsageError:
         raise
     except (ValueError, TypeError, OSError) as error:
         reason, good, bad = error, 0, len(values)
-    # The shortest start that fails, since some values are wrong only beside earlier ones.
+    # Bisect for the shortest failing prefix, since some values are only wrong in combination with earlier ones.
     while bad - good > 1:
         middle = (good + bad) // 2
         try:
@@ -92,7 +95,7 @@ def locate_bad_value(name: str, values: Values, work: Callable[[Values], T]) -> 
 
 
 def encode_batch(features: Mapping[str, Feature], batch: Batch) -> dict[str, Column]:
-    """The Example keys of a batch. No value is dropped: one with no feature is an error."""
+    """Encode a batch as a column for each Example key. A value with no feature is an error, never dropped."""
     for name in batch.columns.keys() - features.keys():
         row = next((row for row, value in enumerate(as_list(batch.columns[name])) if value is not None), None)
         if row is not None:
@@ -103,6 +106,15 @@ def encode_batch(features: Mapping[str, Feature], batch: Batch) -> dict[str, Col
     for name, feature in features.items():
         columns |= _encode(name, feature, batch)
     return columns
+
+
+def stored_defaults(features: Mapping[str, Feature]) -> dict[str, Array]:
+    """Return the stored form of each default, for keys that a record lacks, as adopted records may."""
+    with_default = {name: f for name, f in features.items() if f.default is not None and not f.used_vocabs()}
+    if not with_default:
+        return {}
+    columns = encode_batch(with_default, Batch({name: [None] for name in with_default}))
+    return parse_example(serialize_batch(columns, 1)[0].as_py())
 
 
 def _encode(name: str, feature: Feature, batch: Batch) -> dict[str, Column]:

@@ -1,4 +1,4 @@
-"""Features for values that have none declared, decided over all examples."""
+"""Type inference: choosing features for values that have none declared, over all examples."""
 
 from __future__ import annotations
 
@@ -19,17 +19,25 @@ _DTYPES = {"empty": "int64", "int": "int64", "float": "float32", "string": "stri
 
 
 class Observed(NamedTuple):
-    """What some of a feature's values have in common. It survives JSON."""
+    """What a feature's values have in common so far. `Observed(*fields)` restores it from JSON."""
 
     item_type: Any = "empty"  # An ItemType, or "image".
     shape: list[int | None] | None = None  # None until a value with items is seen.
     has_gaps: bool = False  # Whether some example has no value, or an empty one.
 
+    @classmethod
+    def of_lengths(cls, item_type: str, shortest: int, longest: int, has_gaps: bool) -> Observed:
+        """Describe flat values, such as those of a stored key, from the range of their lengths."""
+        shape: list[int | None] = [None] if shortest != longest else [] if longest == 1 else [longest]
+        return cls("int" if item_type == "int64" else item_type, shape, has_gaps or not shortest)
+
     def join(self, other: Observed) -> Observed:
+        """Combine two observations, or raise DataError if no feature can hold both."""
         item_type = join_types(self.item_type, other.item_type)
         return Observed(item_type, _join_shapes(self.shape, other.shape), self.has_gaps or other.has_gaps)
 
     def feature(self) -> Feature:
+        """Return the feature that holds these values."""
         if self.item_type == "image":
             return Image()
         shape = tuple(self.shape or ())
@@ -39,13 +47,14 @@ class Observed(NamedTuple):
 
 
 class Inference:
-    """What is known of each feature so far."""
+    """The observations of each undeclared feature so far."""
 
     def __init__(self) -> None:
         self.observed: dict[str, Observed] = {}
         self._is_empty = True
 
     def add(self, batch: Batch, declared: Container[str] = ()) -> None:
+        """Observe the columns of a batch that are not `declared`."""
         seen = {}
         for name, values in batch.columns.items():
             if name not in declared:
@@ -55,7 +64,7 @@ class Inference:
         self.merge(seen)
 
     def merge(self, seen: Mapping[str, Observed]) -> None:
-        """Take in what other examples showed. A feature that one side lacks has gaps."""
+        """Add the observations of other examples. A feature that only one side has gets gaps."""
         absent = Observed(has_gaps=not self._is_empty)
         for name in {**self.observed, **seen}:
             try:
@@ -73,7 +82,7 @@ def _observe(values: Values) -> Observed:
     count = len(values)
     if isinstance(values, list):
         values = [value for value in values if value is not None]
-        pillow = sys.modules.get("PIL.Image")  # Only a program that has imported it can hold its images.
+        pillow = sys.modules.get("PIL.Image")  # If Pillow was never imported, no value is one of its images.
         if pillow and values and all(isinstance(value, pillow.Image) for value in values):
             return Observed("image")
     elif getattr(values, "null_count", 0):

@@ -22,10 +22,6 @@ log = logging.getLogger("shardwright")
 _types: dict[str, type[Feature]] = {cls.__name__: cls for cls in (Audio, Ids, Image, Label, Sparse, Tensor, Text)}
 
 
-class MissingPlugin(DataError):
-    """A manifest names a type that no installed plugin offers."""
-
-
 def type_name(cls: type[Feature]) -> str:
     """Return a feature class's name in manifests. A third party's starts with its package, to avoid clashes."""
     return cls.__name__ if _types.get(cls.__name__) is cls else f"{cls.__module__.partition('.')[0]}.{cls.__name__}"
@@ -61,13 +57,13 @@ def feature_to_json(name: str, feature: Feature) -> dict[str, Any]:
 
 
 def features_from_json(described: Mapping[str, Any]) -> dict[str, Feature]:
-    """Recreate a manifest's features. One whose plugin is missing becomes a plain Tensor for each of its keys."""
+    """Recreate a manifest's features. One that needs a missing plugin becomes a plain Tensor for each key."""
     features: dict[str, Feature] = {}
     for name, entry in described.items():
         try:
             features[name] = _feature_from_json(entry)
-        except MissingPlugin as error:
-            log.warning("%s, so the feature %r reads back as it is stored.", error, name)
+        except DataError as error:
+            log.warning("The feature %r reads back as it is stored. %s", name, error)
             features |= {key: Tensor(wire["kind"], wire["shape"]) for key, wire in entry["keys"].items()}
     return features
 
@@ -97,5 +93,5 @@ def recorded_vocab_sizes(
 
 def _feature_from_json(entry: Mapping[str, Any]) -> Feature:
     if entry["type"] not in _types:
-        raise MissingPlugin(f"No plugin offers the type {entry['type']}")
+        raise DataError(f"No plugin offers the type {entry['type']}.")
     return _types[entry["type"]].from_settings(entry["settings"])

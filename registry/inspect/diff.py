@@ -1,4 +1,4 @@
-"""What differs between two manifests."""
+"""Comparing two manifests."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from shardwright.registry.dataset.manifest import Manifest
 
 
 class Difference(NamedTuple):
+    """One value that differs between two manifests."""
     what: list[str]  # A path, such as ["splits", "train", "examples"].
-    a: Any  # None where that side has no such thing.
+    a: Any  # None if that side does not have the value.
     b: Any
 
 
 def differences(a: Manifest, b: Manifest) -> list[Difference]:
-    """Causes come before their effects: the problem, options and sources, and then the vocabulary and the shards."""
+    """List the differences, causes first: the problem, options and sources, then vocabularies and shards."""
     found = list(_walk([], _outline(a), _outline(b)))
     for part in ("options", "features"):  # Their hashes also cover what a manifest leaves out, such as folders.
         one, other = a.fingerprint.get(part), b.fingerprint.get(part)

@@ -1,4 +1,4 @@
-"""One record as people and scripts want to see it: as JSON values, and those in a line of words."""
+"""Displaying one record: as JSON values for scripts, and as short lines for people."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from typing import Any
 from shardwright.registry._util.lazy import np
 from shardwright.registry._util.units import format_size
 from shardwright.registry.errors import DataError
-from shardwright.registry.features import Audio, Feature, Image
+from shardwright.registry.features import Feature
 from shardwright.registry.inspect.media import audio_facts, image_facts, medium_of
 from shardwright.registry.records.columns import Array
 from shardwright.registry.records.example import parse_sequence_example
 
 
 class Media(dict[str, Any]):
-    """The facts of an image or a sound, which stand for its bytes."""
+    """The format and size of an image or a sound, shown in place of its bytes."""
 
     def __str__(self) -> str:
         if "width" in self:
@@ -29,15 +29,15 @@ class Media(dict[str, Any]):
 
 
 class Binary(dict[str, str]):
-    """Bytes that are not text, which JSON cannot hold as they are."""
+    """Bytes that are not text, as base64."""
 
     def __str__(self) -> str:
         data = base64.b64decode(self["base64"])
         return f"{format_size(len(data))}: {data[:12].hex(' ')}" + (" …" if len(data) > 12 else "")
 
 
-def decoded(record: bytes, features: Mapping[str, Feature]) -> dict[str, Any]:
-    """Each feature's value: text for ids, and names for labels."""
+def decode_record(record: bytes, features: Mapping[str, Feature]) -> dict[str, Any]:
+    """Return each feature's value as JSON, with text for ids and names for labels."""
     stored = parse_sequence_example(record)[0]
     values = {}
     for name, feature in features.items():
@@ -45,10 +45,8 @@ def decoded(record: bytes, features: Mapping[str, Feature]) -> dict[str, Any]:
         try:
             if feature.default is not None and not keys.keys() & stored.keys():
                 value = feature.default
-            elif isinstance(feature, Image | Audio):
-                value = stored[next(iter(keys))][0]
             else:
-                value = feature.decode(feature.read(name, stored))
+                value = feature.read_for_display(name, stored)
         except (ValueError, LookupError) as error:
             reason = f"it lacks the key {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise DataError(f"the record does not fit the feature {name!r}: {reason}") from None
@@ -56,8 +54,8 @@ def decoded(record: bytes, features: Mapping[str, Feature]) -> dict[str, Any]:
     return values
 
 
-def as_stored(record: bytes, raw: bool = False, scalars: Container[str] = ()) -> dict[str, Any]:
-    """Each key's list of values, or for a feature list one such list a step. Of `scalars`, a lone value is bare."""
+def stored_values(record: bytes, raw: bool = False, scalars: Container[str] = ()) -> dict[str, Any]:
+    """Return each key's values as JSON, with a list per step for a feature list. `scalars` are unwrapped if single."""
     try:
         stored, lists = parse_sequence_example(record)
     except DataError:
@@ -68,7 +66,7 @@ def as_stored(record: bytes, raw: bool = False, scalars: Container[str] = ()) ->
 
 
 def as_json(value: Any, raw: bool = False) -> Any:
-    """With `raw`, an image or a sound keeps its bytes."""
+    """Convert a value to JSON values. With `raw`, an image or a sound keeps its bytes."""
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "biu":
             return value.tolist()
@@ -96,28 +94,31 @@ def _from_bytes(data: bytes, raw: bool) -> Any:
     return Binary(base64=base64.b64encode(data).decode())
 
 
-def format_value(value: Any, most: int) -> str:
-    """A value from `as_json`, in about `most` characters, and with its true extent where it was cut."""
-    text = value if isinstance(value, str) and value else _spelled(value, most)
-    if len(text) <= most:
+def format_value(value: Any, limit: int) -> str:
+    """Format a result of `as_json` in about `limit` characters, adding its full size if it is truncated."""
+    text = value if isinstance(value, str) and value else _format_json(value, limit)
+    if len(text) <= limit:
         return text
     if isinstance(value, str):
-        space = text.rfind(" ", most - 20, most + 1)
-        return f"{text[: space if space > 0 else most]} … ({len(value):,} characters)"
+        space = text.rfind(" ", limit - 20, limit + 1)
+        return f"{text[: space if space > 0 else limit]} … ({len(value):,} characters)"
     sizes = [len(value)]
     while isinstance(value, list) and isinstance(value := value[0], list) and value:
         sizes.append(len(value))
-    return f"{text[:most].rpartition(', ')[0] or text[:most]}, … ({' × '.join(f'{n:,}' for n in sizes)} values)"
+    return f"{text[:limit].rpartition(', ')[0] or text[:limit]}, … ({' × '.join(f'{n:,}' for n in sizes)} values)"
 
 
-def _spelled(value: Any, most: int) -> str:
+def _format_json(value: Any, limit: int) -> str:
     if isinstance(value, Media | Binary):
         return f"<{value}>"
     if not isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False)
     words, length = [], 0
     for item in value:
-        words.append(f"{item}: {_spelled(value[item], most)}" if isinstance(value, dict) else _spelled(item, most))
-        if (length := length + len(words[-1]) + 2) > most + 2:
+        words.append(f"{item}: {_format_json(value[item], limit)}" if isinstance(value, dict) else _format_json(item, limit))
+        if (length := length + len(words[-1]) + 2) > limit + 2:
             break
     return ("{%s}" if isinstance(value, dict) else "[%s]") % ", ".join(words)
+
+
+decoded, as_stored = decode_record, stored_values

@@ -1,22 +1,23 @@
-"""What stored bytes are, told from their content: an image, a sound, text, or none of those."""
+"""Recognizing stored bytes by their content as an image, audio, text or none of those."""
 
 from __future__ import annotations
 
 import io
-import re
 import warnings
 from contextlib import suppress
 from typing import Any, Literal
 
+from shardwright.registry.features.audio import WAV_SIGNATURE
+from shardwright.registry.features.image_files import IMAGE_SIGNATURE
+
 Medium = Literal["image", "audio", "text", "bytes"]
-_IMAGE = re.compile(rb"\x89PNG\r\n\x1a\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
-_WAV = re.compile(rb"RIFF....WAVE", re.DOTALL)
 
 
 def medium_of(data: bytes) -> Medium:
-    if _IMAGE.match(data):
+    """Classify bytes by their content."""
+    if IMAGE_SIGNATURE.match(data):
         return "image"
-    if _WAV.match(data):
+    if WAV_SIGNATURE.match(data):
         return "audio"
     try:
         return "bytes" if "\0" in data.decode() else "text"  # Raw pixels and numbers can be valid UTF-8 too.
@@ -25,7 +26,7 @@ def medium_of(data: bytes) -> Medium:
 
 
 def image_facts(data: bytes) -> dict[str, Any] | None:
-    """From the header alone, so that a huge image costs nothing. None where there is no such header."""
+    """Return an image's format and size, or None if it has no valid header. The pixels are not decoded."""
     from PIL import Image
 
     with suppress(OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError), warnings.catch_warnings():
@@ -36,6 +37,7 @@ def image_facts(data: bytes) -> dict[str, Any] | None:
 
 
 def audio_facts(data: bytes) -> dict[str, Any] | None:
+    """Return a WAV file's duration, sample rate and channels, or None if it is not valid."""
     import wave
 
     with suppress(wave.Error, EOFError, RuntimeError, ZeroDivisionError), wave.open(io.BytesIO(data)) as file:

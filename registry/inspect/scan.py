@@ -1,10 +1,11 @@
-"""What is in a shard, whoever wrote it."""
+"""Scanning a shard, whatever wrote it: its size, hash and keys."""
 
 from __future__ import annotations
 
 import hashlib
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shardwright.registry import storage
@@ -14,34 +15,46 @@ from shardwright.registry.features import Feature, Key
 from shardwright.registry.features.infer import Observed
 from shardwright.registry.inspect.columns import STEPS, OnDamage, read_columns, refuse
 from shardwright.registry.inspect.validate import Validator, has_key
-from shardwright.registry.records.columns import kind_of, unpack
-from shardwright.registry.records.compression import compression_by_content
+from shardwright.registry.records.columns import Kind, kind_of, unpack
+from shardwright.registry.records.compression import Compression, compression_by_content
 from shardwright.registry.records.framing import HEADER
 from shardwright.registry.records.reader import DamagedRecord
 
 
-class Seen(NamedTuple):
-    """One key over some records. It survives JSON."""
+class KeyStats(NamedTuple):
+    """The wire type and lengths of one key over some records."""
 
-    kind: Any
+    kind: Kind
     shortest: int
     longest: int
-    records: int  # That have it.
+    records: int  # How many records have the key.
 
-    def join(self, other: Seen, key: str) -> Seen:
+    def join(self, other: KeyStats, key: str) -> KeyStats:
+        """Combine the statistics of two sets of records, or raise DataError if their types differ."""
         if self.longest and other.longest and self.kind != other.kind:
             raise DataError(f"the key {key!r} holds {other.kind} values after {self.kind} values")
         kind = self.kind if self.longest else other.kind
         shortest, longest = min(self.shortest, other.shortest), max(self.longest, other.longest)
-        return Seen(kind, shortest, longest, self.records + other.records)
+        return KeyStats(kind, shortest, longest, self.records + other.records)
 
 
-def scan_shard(location: str, validator: Validator | None = None, on_damage: OnDamage = refuse) -> dict[str, Any]:
-    """A shard's count, size, hash, compression and keys, as JSON values.
+@dataclass(frozen=True)
+class ShardScan:
+    """What reading a whole shard found."""
 
-    Every CRC is checked, and every record against `fit`. The count is of the records that parse.
-    """
-    keys: dict[str, Seen] = {}
+    examples: int  # The records that parse.
+    size: int
+    sha256: str
+    compression: Compression | None
+    keys: dict[str, KeyStats]
+
+    def __getitem__(self, field: str) -> Any:
+        return getattr(self, field)
+
+
+def scan_shard(location: str, validator: Validator | None = None, on_damage: OnDamage = refuse) -> ShardScan:
+    """Read a whole shard, checking every CRC, and every record with `validator` if there is one."""
+    keys: dict[str, KeyStats] = {}
     count, digest = 0, hashlib.sha256()
     for parsed in read_columns(location, on_damage, digest.update):
         count += len(parsed.records)
@@ -49,33 +62,32 @@ def scan_shard(location: str, validator: Validator | None = None, on_damage: OnD
         for key, column in parsed.columns.items():
             lengths = np.diff(unpack(column)[1])
             held = lengths[has_key(column)]
-            seen = Seen(kind_of(column), int(held.min()), int(held.max()), len(held))
+            stats = KeyStats(kind_of(column), int(held.min()), int(held.max()), len(held))
             try:
-                keys[key] = keys[key].join(seen, key) if key in keys else seen
+                keys[key] = keys[key].join(stats, key) if key in keys else stats
             except DataError as error:
-                if (
-                    validator is None or validator.allows_other_keys
-                ):  # Else the features say which of the two types is wrong.
+                # Otherwise the validator reports which of the two types is wrong.
+                if validator is None or validator.allows_other_keys:
                     violations = dict.fromkeys(np.flatnonzero(lengths).tolist(), str(error)) | violations
         for row, reason in violations.items():
             on_damage(DamagedRecord(location, parsed.offsets[row], reason))
     compression = compression_by_content(storage.read(location, 0, HEADER))
-    facts = {"examples": count, "size": storage.size(location), "sha256": digest.hexdigest()}
-    return facts | {"compression": compression, "keys": keys}
+    return ShardScan(count, storage.size(location), digest.hexdigest(), compression, keys)
 
 
-def keys_of(scans: Iterable[Mapping[str, Any]]) -> dict[str, Seen]:
-    keys: dict[str, Seen] = {}
+def merge_keys(scans: Iterable[ShardScan]) -> dict[str, KeyStats]:
+    """Combine the keys of several shards, sorted by name."""
+    keys: dict[str, KeyStats] = {}
     for scan in scans:
-        for key, seen in scan["keys"].items():
-            keys[key] = keys[key].join(Seen(*seen), key) if key in keys else Seen(*seen)
+        for key, stats in scan.keys.items():
+            keys[key] = keys[key].join(stats, key) if key in keys else stats
     return dict(sorted(keys.items()))
 
 
-def features_of(scans: Iterable[Mapping[str, Any]], declared: Mapping[str, Feature]) -> dict[str, Feature]:
-    """The declared features, which must fit the records, and a plain Tensor for each other key."""
+def infer_features(scans: Iterable[ShardScan], declared: Mapping[str, Feature]) -> dict[str, Feature]:
+    """Return the declared features, which must fit the records, and an inferred one for each other key."""
     scans = list(scans)
-    keys, total = keys_of(scans), sum(scan["examples"] for scan in scans)
+    keys, total = merge_keys(scans), sum(scan.examples for scan in scans)
     if lists := [key.removesuffix(STEPS) for key in keys if key.endswith(STEPS)]:
         raise DataError(
             f"the records are SequenceExamples, and no feature can hold their lists ({join_truncated(lists)})"
@@ -83,26 +95,27 @@ def features_of(scans: Iterable[Mapping[str, Any]], declared: Mapping[str, Featu
     for name, feature in declared.items():
         for key, wire in feature.keys(name).items():
             found = keys.pop(key, None)
-            if total and not _fits(found, wire, total, optional=feature.default is not None):
+            if total and not _fits_key(found, wire, total, optional=feature.default is not None):
                 held = (
                     f"{found.shortest} to {found.longest} {found.kind} values in {found.records} of {total}"
                     if found
                     else "none in any"
                 )
                 raise DataError(
-                    f"the feature {name!r} wants {wire.kind} {wire.shape} at {key!r}, but there are {held} records"
+                    f"the feature {name!r} expects {wire.kind} {wire.shape} at {key!r}, but there are {held} records"
                 )
-    return {**declared, **{key: _plain(keys[key], total) for key in sorted(keys)}}
+    inferred = {
+        key: Observed.of_lengths(stats.kind, stats.shortest, stats.longest, has_gaps=stats.records < total).feature()
+        for key, stats in keys.items()
+    }
+    return {**declared, **inferred}
 
 
-def _fits(seen: Seen | None, wire: Key, total: int, optional: bool) -> bool:
-    if seen is None or (seen.records < total and not optional):
+def _fits_key(stats: KeyStats | None, wire: Key, total: int, optional: bool) -> bool:
+    if stats is None or (stats.records < total and not optional):
         return optional
     fixed = None not in wire.shape
-    return seen.kind == wire.kind and (not fixed or seen.shortest == seen.longest == math.prod(wire.shape))  # type: ignore[arg-type]
+    return stats.kind == wire.kind and (not fixed or stats.shortest == stats.longest == math.prod(wire.shape))  # type: ignore[arg-type]
 
 
-def _plain(seen: Seen, total: int) -> Feature:
-    shape: list[int | None] = [None] if seen.shortest != seen.longest else [] if seen.longest == 1 else [seen.longest]
-    item_type = "int" if seen.kind == "int64" else seen.kind
-    return Observed(item_type, shape, has_gaps=seen.records < total or not seen.shortest).feature()
+keys_of, features_of = merge_keys, infer_features

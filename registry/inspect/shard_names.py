@@ -1,4 +1,4 @@
-"""What the names of anyone's TFRecord files say: their split, and the set that they are part of."""
+"""Parsing the names of TFRecord files, whatever wrote them: their split, and the set that they belong to."""
 
 from __future__ import annotations
 
@@ -10,25 +10,27 @@ from shardwright.registry import storage
 
 _NUMBERED = re.compile(r"(?P<start>.*\D|)(?P<number>\d+)-of-(?P<total>\d{1,6})(?P<end>\D*)", re.ASCII)
 _SPLIT = re.compile(r"(?<![a-z])(train|dev|validation|valid|val|eval|test)(?:ing)?(?![a-z])", re.IGNORECASE)
-_OURS = re.compile(r"(?P<stem>.+)-(?P<split>\w+)(\.tfrecords?)?-\d{5}-of-\d{5}")
+_SHARD_NAME = re.compile(r"(?P<stem>.+)-(?P<split>\w+)(\.tfrecords?)?-\d{5}-of-\d{5}")
 
 
 def is_named_like_shard(name: str) -> bool:
+    """Return whether a file name is numbered like a shard, or has a TFRecord extension."""
     return bool(_NUMBERED.fullmatch(name) or re.search(r"\.(tf)?rec(ords?)?\b(?!.*\.json$)", name))
 
 
 def stem_of(location: str) -> str | None:
-    match = _OURS.fullmatch(storage.basename(location))
+    """Return the NAME of a file called NAME-SPLIT-00000-of-00001, or None for other names."""
+    match = _SHARD_NAME.fullmatch(storage.basename(location))
     return match["stem"] if match else None
 
 
 def by_split(locations: Iterable[str]) -> dict[str, list[str]]:
-    """Train comes first. Files that name no split, in their own name or their folder's, are taken for train."""
+    """Group files by the split in their name or their folder's name, which defaults to train. Train comes first."""
     splits: dict[str, list[str]] = {}
     for location in locations:
         folder, name = ["", *re.split(r"[/\\]", location)][-2:]
-        if ours := _OURS.fullmatch(name):
-            split = ours["split"]
+        if match := _SHARD_NAME.fullmatch(name):
+            split = match["split"]
         else:
             split = [*_SPLIT.findall(name)[::-1], folder if _SPLIT.fullmatch(folder) else "train"][0].lower()
         splits.setdefault(split, []).append(location)
@@ -36,23 +38,23 @@ def by_split(locations: Iterable[str]) -> dict[str, list[str]]:
 
 
 class ShardSet(NamedTuple):
-    """The files whose names differ only in their number, as x-00003-of-00010 does."""
+    """A set of files whose names differ only in their number, such as x-00003-of-00010."""
 
-    folder: str  # With its final slash.
+    folder: str  # With a trailing slash.
     start: str
     total: str
     end: str
     width: int
 
     def missing(self, present: Container[str]) -> list[str]:
-        """The names that the set promises, besides those present. Some writers count from 1."""
+        """Return the names in the set that are not `present`. Some writers count from 1."""
         names = [f"{self.start}{n:0{self.width}d}-of-{self.total}{self.end}" for n in range(int(self.total) + 1)]
         counts_from_one = names[-1] in present and names[0] not in present
         return [name for name in (names[1:] if counts_from_one else names[:-1]) if name not in present]
 
 
 def sets_of(locations: Iterable[str]) -> dict[ShardSet, list[str]]:
-    """With the names of each one's files."""
+    """Group files into sets, each with the names of its files."""
     found: dict[tuple[str, str, str, str], dict[str, int]] = {}
     for location in locations:
         name = storage.basename(location)
@@ -63,7 +65,7 @@ def sets_of(locations: Iterable[str]) -> dict[ShardSet, list[str]]:
 
 
 def mixed_sets(sets: Iterable[ShardSet]) -> Iterator[tuple[ShardSet, ShardSet]]:
-    """Sets of one name and two sizes, as a second run with another number of shards leaves them."""
+    """Yield pairs of sets with one name but different sizes, as left by a rerun with another number of shards."""
     first: dict[tuple[str, str, str], ShardSet] = {}
     for one in sets:
         if (other := first.setdefault((one.folder, one.start, one.end), one)) != one:

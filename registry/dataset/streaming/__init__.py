@@ -1,1 +1,4 @@
-"""The streaming readers: `examples`, `batches` and `as_tf_dataset`."""
+"""Sequential reading. `order` selects the records, a stream reads them, and a reader turns them into values.
+
+NumPy uses `stream` and `numpy_reader`; tf.data uses `tf_stream` and `tf_reader`.
+"""

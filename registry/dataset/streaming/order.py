@@ -1,9 +1,9 @@
-"""Which records a reader gets, and in what order. That follows from the manifest and the arguments alone."""
+"""Which records a reader gets, and in what order. This depends only on the manifest and the arguments."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal, NamedTuple, get_args
 
 from shardwright.registry._util.units import MB
@@ -11,14 +11,14 @@ from shardwright.registry.dataset.manifest import Manifest, Shard
 from shardwright.registry.errors import UsageError, is_whole, short_repr, whole_number
 
 OnError = Literal["raise", "skip"]
-SHARDS_AT_ONCE = 8  # That a shuffle mixes.
-MOST_OPEN_FILES = 16
+SHARDS_AT_ONCE = 8  # How many shards a shuffle mixes.
+MAX_OPEN_FILES = 16
 _SHUFFLE_BYTES, _SHUFFLE_RECORDS = 64 * MB, 100_000
 _COMPRESSION_RATIO = 4
 
 
-class Piece(NamedTuple):
-    """The records of a shard from `first` up to `stop`."""
+class ShardRange(NamedTuple):
+    """The records of a shard from `first` up to, but not including, `stop`."""
 
     shard: Shard
     first: int
@@ -26,13 +26,16 @@ class Piece(NamedTuple):
 
     @property
     def examples(self) -> int:
+        """The number of records in the range."""
         return self.stop - self.first
 
 
 @dataclass(frozen=True)
 class Order:
+    """A reader's validated ordering arguments, as `Dataset.examples` documents them."""
     manifest: Manifest
     split: str
+    _: KW_ONLY
     shuffle: bool | int = False
     seed: int = 0
     epochs: int | None = 1
@@ -48,42 +51,42 @@ class Order:
             whole_number("epochs", self.epochs, least=1)
         pair = isinstance(self.share, Sequence) and len(self.share) == 2 and all(map(is_whole, self.share))
         if not pair or not 0 <= self.share[0] < self.share[1]:
-            raise UsageError(f"share is (index, count), with the index counted from 0; not {short_repr(self.share)}.")
+            raise UsageError(f"share is (index, count), with the index counted from 0, not {short_repr(self.share)}.")
         if self.on_error not in get_args(OnError):
             raise UsageError(f'on_error is "raise" or "skip", not {short_repr(self.on_error)}.')
         if self.equal_shares and self.on_error == "skip":
-            raise UsageError('Shares cannot stay equal where on_error="skip" leaves records out. Choose one of them.')
+            raise UsageError('Shares cannot stay equal if on_error="skip" drops records. Choose one of them.')
 
     @property
     def _shards(self) -> list[Shard]:
         return self.manifest.splits[self.split].shards
 
     @property
-    def pieces(self) -> list[Piece]:
-        """The share: one stretch of the shards laid end to end. No seed moves it, so shares can never overlap."""
+    def ranges(self) -> list[ShardRange]:
+        """This share's records: one contiguous run of the shards. It ignores the seed, so shares never overlap."""
         total, (index, count) = sum(shard.examples for shard in self._shards), map(int, self.share)
         first, stop = total * index // count, total * (index + 1) // count
-        pieces = []
+        ranges = []
         for shard in self._shards:
-            pieces.append(Piece(shard, max(first, 0), min(stop, shard.examples)))
+            ranges.append(ShardRange(shard, max(first, 0), min(stop, shard.examples)))
             first, stop = first - shard.examples, stop - shard.examples
-        return [piece for piece in pieces if piece.examples > 0]
+        return [part for part in ranges if part.examples > 0]
 
     @property
     def examples(self) -> int:
-        """In one epoch."""
+        """The number of examples in one epoch of this share."""
         if self.equal_shares:
             return self.manifest.splits[self.split].examples // int(self.share[1])
-        return sum(piece.examples for piece in self.pieces)
+        return sum(part.examples for part in self.ranges)
 
     @property
-    def takes_turns(self) -> bool:
-        """Whether to take one record from each shard in turn, which undoes the dealing of an unshuffled build."""
+    def is_round_robin(self) -> bool:
+        """Whether to read one record from each shard in turn, which restores an unshuffled build's order."""
         return self.manifest.is_dealt_in_order and not self.shuffle and self.share[1] == 1 and len(self._shards) > 1
 
     @property
     def buffer(self) -> int:
-        """How many records a shuffle holds."""
+        """The number of records in the shuffle buffer."""
         if self.shuffle > 1:
             return int(self.shuffle)
         split = self.manifest.splits[self.split]

@@ -1,4 +1,4 @@
-"""Serialised records in a reader's order, many at a time."""
+"""Serialized records in a reader's order, a chunk at a time."""
 
 from __future__ import annotations
 
@@ -9,66 +9,68 @@ from itertools import chain
 from shardwright.registry import storage
 from shardwright.registry._util.lazy import np
 from shardwright.registry._util.units import MB
-from shardwright.registry.dataset.streaming.order import MOST_OPEN_FILES, SHARDS_AT_ONCE, Order, Piece
+from shardwright.registry.dataset.streaming.order import MAX_OPEN_FILES, SHARDS_AT_ONCE, Order, ShardRange
 from shardwright.registry.errors import DataError, Error
 from shardwright.registry.records.columns import Array
 from shardwright.registry.records.reader import read_blocks
 from shardwright.registry.records.shuffle import shuffle_keys
 
 log = logging.getLogger("shardwright")
-# A chunk is an array of these, so that a record's origin goes with it through any shuffle.
+# A chunk is a structured array, so that a record's file and offset stay with it through a shuffle.
 _FIELDS = [("record", object), ("location", object), ("offset", "int64")]
-_MOST_WARNINGS = 10
-_CURE = "If the dataset was built anew, load it again; else build it again."
+_MAX_WARNINGS = 10
+_HINT = "If the dataset was rebuilt, load it again; otherwise rebuild it."
 
 
-class Stream:
+class RecordStream:
+    """Reads the records that an `Order` selects, checking them against the manifest."""
     def __init__(self, order: Order, locate: Callable[[str], str]) -> None:
         self.order, self._locate = order, locate
         self.skipped = 0
         self._warnings = 0
 
-    def damaged(self, error: Error, lost: int = 0) -> None:
+    def on_damage(self, error: Error, lost: int = 0) -> None:
+        """Raise `error` or, with on_error="skip", log it and count `lost` examples."""
         if self.order.on_error == "raise":
             raise error from None
         self.skipped += lost
         self._warnings += 1
-        if self._warnings <= _MOST_WARNINGS:
-            log.warning("Skipping: %s%s", error, " No more are shown." if self._warnings == _MOST_WARNINGS else "")
+        if self._warnings <= _MAX_WARNINGS:
+            log.warning("Skipping: %s%s", error, " No more are shown." if self._warnings == _MAX_WARNINGS else "")
 
     def epoch(self, number: int, start: int = 0) -> Iterator[Array]:
-        """The chunks of one epoch, from its record `start`. Shards that lie wholly before that are not opened."""
-        order, pieces = self.order, self.order.pieces
+        """Yield the chunks of one epoch from record `start` on. Shards wholly before it are not opened."""
+        order, ranges = self.order, self.order.ranges
         if order.shuffle:
-            pieces = [pieces[at] for at in self._permutation(f"{number}", len(pieces))]
-            count = -(-len(pieces) // SHARDS_AT_ONCE)
-            groups = [pieces[first::count] for first in range(count)]
+            ranges = [ranges[at] for at in self._permutation(f"{number}", len(ranges))]
+            count = -(-len(ranges) // SHARDS_AT_ONCE)
+            groups = [ranges[first::count] for first in range(count)]
         else:
-            groups = [pieces] if order.takes_turns else [[piece] for piece in pieces]
+            groups = [ranges] if order.is_round_robin else [[part] for part in ranges]
         stop = order.examples
         for position, group in enumerate(groups):
-            size = sum(piece.examples for piece in group)
+            size = sum(part.examples for part in group)
             if start < size and stop > 0:
-                chunks = self._shuffled(group, f"{number}/{position}") if order.shuffle else self._in_turns(group)
-                yield from _between(chunks, start, stop)
+                chunks = self._read_shuffled(group, f"{number}/{position}") if order.shuffle else self._read_round_robin(group)
+                yield from _slice_chunks(chunks, start, stop)
             start, stop = start - size, stop - size
 
-    def _in_turns(self, pieces: list[Piece]) -> Iterator[Array]:
-        if len(pieces) == 1:
-            yield from self.piece(pieces[0])
+    def _read_round_robin(self, ranges: list[ShardRange]) -> Iterator[Array]:
+        if len(ranges) == 1:
+            yield from self.read_range(ranges[0])
             return
-        step = max(1, 4 * MB * pieces[0].shard.examples // max(1, pieces[0].shard.size) // len(pieces))
-        queues = [_Queue(self.piece(piece, keep_open=len(pieces) <= MOST_OPEN_FILES)) for piece in pieces]
+        step = max(1, 4 * MB * ranges[0].shard.examples // max(1, ranges[0].shard.size) // len(ranges))
+        queues = [_ChunkQueue(self.read_range(part, keep_open=len(ranges) <= MAX_OPEN_FILES)) for part in ranges]
         while any(map(len, taken := [queue.take(step) for queue in queues])):
             turns = np.concatenate([np.arange(len(chunk)) for chunk in taken])
             yield np.concatenate(taken)[np.argsort(turns, kind="stable")]
 
-    def _shuffled(self, pieces: list[Piece], name: str) -> Iterator[Array]:
-        """Windows of about a buffer's size, each with its part of every piece."""
-        windows = -(-sum(piece.examples for piece in pieces) // self.order.buffer)
-        queues = [(_Queue(self.piece(piece)), piece.examples) for piece in pieces]
+    def _read_shuffled(self, ranges: list[ShardRange], name: str) -> Iterator[Array]:
+        """Yield shuffled windows of about the buffer's size, each drawn proportionally from every range."""
+        windows = -(-sum(part.examples for part in ranges) // self.order.buffer)
+        queues = [(_ChunkQueue(self.read_range(part)), part.examples) for part in ranges]
         for window in range(windows):
-            # The last asks for more than is due, so that each piece comes to its end and is checked.
+            # The last window asks for one more record, so that each range is read to its end and checked.
             more = window == windows - 1
             records = np.concatenate(
                 [queue.take(n * (window + 1) // windows - n * window // windows + more) for queue, n in queues]
@@ -79,49 +81,51 @@ class Stream:
         stream = f"read/{self.order.split}/{self.order.share[0]}/{name}"
         return np.argsort(shuffle_keys(self.order.seed, stream, np.arange(count)))
 
-    def piece(self, piece: Piece, keep_open: bool = True) -> Iterator[Array]:
-        shard, location = piece.shard, self._locate(piece.shard.file)
+    def read_range(self, part: ShardRange, keep_open: bool = True) -> Iterator[Array]:
+        """Yield the chunks of one range of a shard, in file order."""
+        shard, location = part.shard, self._locate(part.shard.file)
         seen, warnings = 0, self._warnings
         try:
-            for block in read_blocks(location, self.damaged, MB if keep_open else 2**15, keep_open):
+            for block in read_blocks(location, self.on_damage, MB if keep_open else 2**15, keep_open):
                 chunk = np.empty(len(block.records), _FIELDS)
-                chunk["record"], chunk["location"], chunk["offset"] = _objects(block.records), location, block.offsets
-                yield chunk[max(piece.first - seen, 0) : max(piece.stop - seen, 0)]
+                chunk["record"], chunk["location"], chunk["offset"] = _object_array(block.records), location, block.offsets
+                yield chunk[max(part.first - seen, 0) : max(part.stop - seen, 0)]
                 seen += len(chunk)
-                if piece.stop <= seen and piece.stop < shard.examples:
+                if part.stop <= seen and part.stop < shard.examples:
                     break
             else:
                 if seen != shard.examples and warnings == self._warnings:
-                    raise DataError(f"{location} has {seen} records, not the manifest's {shard.examples}. {_CURE}")
+                    raise DataError(f"{location} has {seen} records, not the manifest's {shard.examples}. {_HINT}")
             if warnings == self._warnings:
                 check_size(location, shard.size)
         except Error as error:
-            self.damaged(error)
-        self.skipped += max(0, piece.stop - max(seen, piece.first))
+            self.on_damage(error)
+        self.skipped += max(0, part.stop - max(seen, part.first))
 
 
 def check_size(location: str, expected: int) -> None:
+    """Raise DataError unless the file exists and has the size in the manifest."""
     try:
         size = storage.size(location)
     except FileNotFoundError:
-        raise DataError(f"{location} is missing. {_CURE}") from None
+        raise DataError(f"{location} is missing. {_HINT}") from None
     if size != expected:
-        raise DataError(f"{location} has {size:,} bytes, not the manifest's {expected:,}. {_CURE}")
+        raise DataError(f"{location} has {size:,} bytes, not the manifest's {expected:,}. {_HINT}")
 
 
-def _objects(records: list[bytes]) -> Array:
-    """Without this, NumPy would make fixed-width strings of them, and drop their last zero bytes."""
+def _object_array(records: list[bytes]) -> Array:
+    """Make an object array. By default NumPy would use fixed-width strings, and drop trailing zero bytes."""
     return np.fromiter(records, object, len(records))
 
 
-def _between(chunks: Iterable[Array], start: int, stop: int) -> Iterator[Array]:
+def _slice_chunks(chunks: Iterable[Array], start: int, stop: int) -> Iterator[Array]:
     for chunk in chunks:
-        if len(part := chunk[max(start, 0) : max(stop, 0)]):
-            yield part
+        if len(kept := chunk[max(start, 0) : max(stop, 0)]):
+            yield kept
         start, stop = start - len(chunk), stop - len(chunk)
 
 
-class _Queue:
+class _ChunkQueue:
     def __init__(self, chunks: Iterator[Array]) -> None:
         self._chunks, self._held = chunks, np.empty(0, _FIELDS)
 

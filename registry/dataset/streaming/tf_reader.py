@@ -1,30 +1,36 @@
-"""The steps of `as_tf_dataset`: read, parse, decode, resize, map, batch, pair, repeat."""
+"""The tf.data reader. Its steps are: read, parse, decode, resize, map, batch, pair, repeat."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from shardwright.registry._util.lazy import tf
-from shardwright.registry.dataset.streaming import numpy_reader, tf_batches
+from shardwright.registry._util.lazy import np, tf
+from shardwright.registry.dataset.streaming import numpy_reader
 from shardwright.registry.dataset.streaming.order import Order
-from shardwright.registry.dataset.streaming.stream import Stream
-from shardwright.registry.dataset.streaming.tf_records import tf_records
-from shardwright.registry.dataset.streaming.tf_values import batch_reader, key_spec, resized, tensor_reader
+from shardwright.registry.dataset.streaming.stream import RecordStream
+from shardwright.registry.dataset.streaming.tf_stream import tf_record_stream
 from shardwright.registry.errors import UsageError, short_repr, whole_number
-from shardwright.registry.features import Feature, Image
+from shardwright.registry.features import Feature, Key
+from shardwright.registry.features.base import TF_DTYPES
+from shardwright.registry.features.batch import stored_defaults
+from shardwright.registry.features.fast_paths import batch_reader_tf, has_read_tf, plain_tensor
 from shardwright.registry.features.pairs import default_pair
-from shardwright.registry.features.plain import plain_tensor
+from shardwright.registry.features.vocabs import token_features
+from shardwright.registry.records.columns import Array
+from shardwright.registry.records.example import DTYPES
 
+_BUCKET_GROWTH = 1.1
 _PARSED_AT_ONCE = 64
-_AS_PARSED = ("int64", "float32", "bytes", "string")
+_AS_PARSED = ("int64", "float32", "bytes", "string")  # The types that parsing gives without a cast.
 
 
-@dataclass(frozen=True)
-class Pipeline:
+@dataclass(frozen=True, kw_only=True)
+class TfReader:
+    """The validated arguments of `Dataset.as_tf_dataset`, from which it builds the pipeline."""
     order: Order
     locate: Callable[[str], str]
     features: Mapping[str, Feature]
@@ -46,17 +52,14 @@ class Pipeline:
                 raise UsageError(f"image_size is (height, width), not {short_repr(self.image_size)}.")
             for size in self.image_size:
                 whole_number("Each side of image_size", size, least=1)
-            if not self._images:
+            if not any(feature.supports_image_size for feature in self.features.values()):
                 raise UsageError(f"image_size needs an Image feature, and {self.order.manifest.name} has none.")
 
-    @property
-    def _images(self) -> dict[str, Image]:
-        return {name: feature for name, feature in self.features.items() if isinstance(feature, Image)}
-
     def dataset(self) -> Any:
+        """Build the `tf.data.Dataset`."""
         steps = self._epoch()
         if self.as_supervised:
-            steps = steps.map(self._pairing(steps.element_spec))
+            steps = steps.map(self._make_pair_function(steps.element_spec))
         if self.order.epochs != 1:
             steps = steps.repeat(self.order.epochs)
         # For single examples, one more thread would cost more than it gains.
@@ -65,63 +68,193 @@ class Pipeline:
     def _epoch(self) -> Any:
         order = self.order
         if self.batch_tokens and order.equal_shares and order.share[1] > 1:
-            # How many batches a share makes depends on its lengths, so all workers make all, and deal those.
+            # How many batches a share makes depends on its lengths, so each worker makes all and keeps its share.
             whole = dataclasses.replace(self, order=dataclasses.replace(order, share=(0, 1)))
-            return tf_batches.every_nth(whole._epoch(), *order.share)
-        records, spec = tf_records(order, self.locate), key_spec(self.features)
+            return _take_every_nth(whole._epoch(), *order.share)
+        records, spec = tf_record_stream(order, self.locate), _dense_spec(self.features)
         sample = cache(self._sample)
-        read = tensor_reader(self.features, sample)
+        read = _example_reader(self.features, sample)
         skips = order.on_error == "skip"
         is_unchanged = not (self.map or self.image_size or skips)
-        if self.batch_size and is_unchanged and (read_batch := batch_reader(self.features)):
+        if self.batch_size and is_unchanged and (read_batch := _batch_reader(self.features)):
             batches = records.batch(self.batch_size, self.drop_remainder)
-            return _mapped(batches, lambda batch: read_batch(tf.io.parse_example(batch, spec)))
+            return _parallel_map(batches, lambda batch: read_batch(tf.io.parse_example(batch, spec)))
+        # A subclass of Tensor may read as one and still resize.
+        plain = [None if self.image_size else plain_tensor(feature) for feature in self.features.values()]
         if not skips and all(isinstance(one, tf.io.FixedLenFeature) for one in spec.values()):
-            parsed = _mapped(records.batch(_PARSED_AT_ONCE), lambda batch: tf.io.parse_example(batch, spec)).unbatch()
+            parsed = _parallel_map(records.batch(_PARSED_AT_ONCE), lambda batch: tf.io.parse_example(batch, spec)).unbatch()
             examples = parsed.apply(tf.data.experimental.assert_cardinality(order.examples))
-            if not all((tensor := plain_tensor(f)) and tensor.dtype in _AS_PARSED for f in self.features.values()):
-                examples = _mapped(examples, lambda parsed: self._fitted(read(parsed), sample))
-        elif all(map(plain_tensor, self.features.values())):  # Handing a record to a thread costs more than parsing it.
+            if not all(tensor and tensor.dtype in _AS_PARSED for tensor in plain):
+                examples = _parallel_map(examples, lambda parsed: self._prepare_for_batching(read(parsed), sample))
+        elif all(plain):  # Handing a record to a thread costs more than parsing it.
             examples = records.map(lambda one: read(tf.io.parse_single_example(one, spec)))
         else:
-            examples = _mapped(records, lambda one: self._fitted(read(tf.io.parse_single_example(one, spec)), sample))
+            examples = _parallel_map(records, lambda one: self._prepare_for_batching(read(tf.io.parse_single_example(one, spec)), sample))
         if skips:
             examples = examples.ignore_errors(log_warning=True)
         if self.map:
-            examples = _mapped(examples, self.map)
+            examples = _parallel_map(examples, self.map)
         if self.batch_tokens:
-            return tf_batches.by_tokens(examples, self.features, self.batch_tokens, self.drop_remainder)
+            return _batch_by_tokens(examples, self.features, self.batch_tokens, self.drop_remainder)
         if self.batch_size:
-            return tf_batches.by_size(examples, self.features, self.batch_size, self.drop_remainder)
+            return _batch_by_size(examples, self.features, self.batch_size, self.drop_remainder)
         return examples
 
     def _sample(self) -> Mapping[str, Any]:
-        """The dataset's first example, which is the same for every split and worker."""
+        """Read the dataset's first example, which is the same for every split and worker."""
         manifest = self.order.manifest
         split = next(name for name, split in manifest.splits.items() if split.examples)
-        stream = Stream(Order(manifest, split, on_error=self.order.on_error), self.locate)
+        stream = RecordStream(Order(manifest, split, on_error=self.order.on_error), self.locate)
         return next(numpy_reader.examples(stream, self.features, 0))
 
-    def _fitted(self, example: dict[str, Any], sample: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
-        for name, feature in self._images.items():
-            image, is_open = example[name], feature.shape[2] is None
-            if self.image_size:
-                example[name] = resized(image, self.image_size, to_rgb=is_open)
-            elif is_open and (self.batch_size or self.batch_tokens) and not self.map:
-                channels = sample()[name].shape[2]  # Padding must not make up channels.
-                is_like = tf.debugging.assert_equal(tf.shape(image)[2], channels, numpy_reader.mixed_channels(name))
-                with tf.control_dependencies([is_like]):
-                    example[name] = tf.ensure_shape(image, (None, None, channels))
+    def _prepare_for_batching(self, example: dict[str, Any], sample: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
+        is_batched = (self.batch_size or self.batch_tokens) and not self.map
+        for name, feature in self.features.items():
+            if self.image_size and feature.supports_image_size:
+                example[name] = feature.apply_image_size_tf(example[name], self.image_size)
+            elif is_batched:
+                example[name] = feature.ensure_batchable_tf(name, example[name], partial(_sample_of, sample, name))
         return example
 
-    def _pairing(self, spec: Any) -> Callable[[Any], Any]:
+    def _make_pair_function(self, spec: Any) -> Callable[[Any], Any]:
         if not isinstance(spec, Mapping):
-            raise UsageError("as_supervised picks from a dict, and the map gave none. Leave as_supervised out.")
+            raise UsageError("as_supervised needs a dict, but the map function did not return one. Omit it.")
         pair: Any = default_pair(spec, self.features) if self.as_supervised is True else self.as_supervised
         if not isinstance(pair, list | tuple) or len(pair) != 2 or not set(tf.nest.flatten(pair)) <= spec.keys():
             raise UsageError(f"Name the features, as in as_supervised=(INPUTS, TARGETS). There are {', '.join(spec)}.")
         return lambda step: tuple(step[side] if isinstance(side, str) else {n: step[n] for n in side} for side in pair)
 
 
-def _mapped(dataset: Any, function: Callable[[Any], Any]) -> Any:
+def _sample_of(sample: Callable[[], Mapping[str, Any]], name: str) -> Any:
+    return sample()[name]
+
+
+def _parallel_map(dataset: Any, function: Callable[[Any], Any]) -> Any:
     return dataset.map(function, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+
+
+# Parsing
+
+
+def feature_spec(features: Mapping[str, Feature]) -> dict[str, Any]:
+    """Return the spec that `tf.io.parse_example` needs for these features."""
+    custom = {name: spec for name, feature in features.items() if (spec := feature.parse_spec_tf(name)) is not None}
+    dense = _dense_spec({name: feature for name, feature in features.items() if name not in custom})
+    return dense | {key: entry for spec in custom.values() for key, entry in spec.items()}
+
+
+def _dense_spec(features: Mapping[str, Feature]) -> dict[str, Any]:
+    defaults = stored_defaults(features)
+    return {
+        key: _key_spec(wire, defaults.get(key), feature)
+        for name, feature in features.items()
+        for key, wire in feature.keys(name).items()
+    }
+
+
+def _key_spec(wire: Key, default: Array | None, feature: Feature) -> Any:
+    dtype = tf.as_dtype(TF_DTYPES[wire.kind])
+    shape: Any = wire.shape
+    if None in shape:
+        padding = None if wire.kind == "bytes" else feature.padding
+        return tf.io.FixedLenSequenceFeature(shape[1:], dtype, allow_missing=True, default_value=padding)
+    return tf.io.FixedLenFeature(shape, dtype, None if default is None else default.reshape(shape).tolist())
+
+
+def _example_reader(
+    features: Mapping[str, Feature], sample: Callable[[], Mapping[str, Any]]
+) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
+    """Return a function from parsed keys to values. `sample` gives the type and rank where there is no `read_tf`."""
+    readers: dict[str, Callable[[Mapping[str, Any]], Any]] = {}
+    for name, feature in features.items():
+        if has_read_tf(feature):
+            readers[name] = partial(feature.read_tf, name)
+        else:
+            readers[name] = partial(_read_through_numpy, name, feature, _as_array(name, feature, sample()[name]))
+    return lambda parsed: {name: read(parsed) for name, read in readers.items()}
+
+
+def _batch_reader(features: Mapping[str, Feature]) -> Callable[[Mapping[str, Any]], dict[str, Any]] | None:
+    """Return a function from a parsed batch to its values, if every feature can be read a batch at a time."""
+    readers = {name: read for name, feature in features.items() if (read := batch_reader_tf(name, feature))}
+    if len(readers) < len(features):
+        return None
+    return lambda parsed: {name: read(parsed) for name, read in readers.items()}
+
+
+def _read_through_numpy(name: str, feature: Feature, sample: Array, parsed: Mapping[str, Any]) -> Any:
+    keys = feature.keys(name)
+
+    def read(*values: Array) -> Array:
+        stored = {key: np.array(v, DTYPES[wire.kind]) for (key, wire), v in zip(keys.items(), values, strict=True)}
+        return _as_array(name, feature, feature.read(name, stored))
+
+    dtype = tf.string if sample.dtype == object else tf.as_dtype(sample.dtype)
+    value = tf.numpy_function(read, [tf.reshape(parsed[key], [-1]) for key in keys], dtype, stateful=False)
+    return tf.ensure_shape(value, [None] * sample.ndim)
+
+
+def _as_array(name: str, feature: Feature, value: Any) -> Array:
+    array = np.asarray(value)
+    if array.dtype.kind in "biufc":
+        return array
+    array = np.array(value, object)
+    if not all(isinstance(item, str | bytes) for item in array.flat):
+        raise UsageError(
+            f"The feature {name!r} reads as {short_repr(value)}, which is not a tensor. "
+            f"Give {type(feature).__name__} a method read_tf(name, parsed)."
+        )
+    return array
+
+
+# Batching
+
+
+def _batch_by_size(examples: Any, features: Mapping[str, Feature], size: int, drop_remainder: bool) -> Any:
+    specs = tf.nest.flatten(examples.element_spec)
+    if all(not isinstance(spec, tf.TensorSpec) or spec.shape.is_fully_defined() for spec in specs):
+        return examples.batch(size, drop_remainder)
+    return examples.padded_batch(size, None, _paddings(examples.element_spec, features), drop_remainder)
+
+
+def _batch_by_tokens(examples: Any, features: Mapping[str, Feature], tokens: int, drop_remainder: bool) -> Any:
+    """Batch examples of similar length, so that rows times length is at most `tokens`."""
+    spec = examples.element_spec
+    ids = list(token_features(features))
+    ids = [name for name in ids if isinstance(spec, Mapping) and name in spec and spec[name].shape.rank]
+    varying = [at for at, one in enumerate(tf.nest.flatten(spec)) if one.shape.rank and one.shape[0] is None]
+    if not ids and not varying:
+        raise UsageError("batch_tokens needs a feature that varies in length, and there is none. Use batch_size.")
+
+    def length(*parts: Any) -> Any:
+        counted = [parts[0][name] for name in ids] or [tf.nest.flatten(parts)[at] for at in varying]
+        return tf.reduce_max([tf.shape(value)[0] for value in counted])
+
+    longest = [1]  # The longest length in each bucket. A last bucket takes longer examples, one at a time.
+    while longest[-1] < tokens:
+        longest.append(min(tokens, max(longest[-1] + 1, int(longest[-1] * _BUCKET_GROWTH))))
+    return examples.bucket_by_sequence_length(
+        length,
+        [most + 1 for most in longest],
+        [tokens // most for most in longest] + [1],
+        padding_values=_paddings(spec, features),
+        drop_remainder=drop_remainder,
+    )
+
+
+def _take_every_nth(batches: Any, index: int, count: int) -> Any:
+    """Take one batch from each complete round of `count` batches."""
+    rounds = batches.window(count, drop_remainder=True)
+    return rounds.flat_map(lambda *parts: tf.data.Dataset.zip(*parts).skip(index).take(1))
+
+
+def _paddings(spec: Any, features: Mapping[str, Feature], feature: Feature | None = None) -> Any:
+    """Return a feature's own padding for whatever is still under its name after a `map`, and zero for the rest."""
+    if feature is not None and (padding := feature.padding_values_tf(spec)) is not None:
+        return padding
+    if isinstance(spec, dict):
+        return {name: _paddings(one, features, features.get(name)) for name, one in spec.items()}
+    if isinstance(spec, tuple):
+        parts = [_paddings(one, features) for one in spec]
+        return spec._make(parts) if hasattr(spec, "_make") else tuple(parts)
+    return tf.constant("") if spec.dtype == tf.string else tf.cast(0, spec.dtype)

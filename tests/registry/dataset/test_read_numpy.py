@@ -8,7 +8,7 @@ import pytest
 
 from shardwright import registry
 from shardwright.registry import Bytes, DataError, Image, Label, Tensor, Text, UsageError
-from shardwright.registry.dataset.streaming import values
+from shardwright.registry.dataset.streaming import numpy_reader
 from support import every_feature
 from support.builds import numbers, problem_of
 from support.every_feature import COUNT, KINDS, PLAIN, assert_same, expected, padded, picture
@@ -27,7 +27,7 @@ def ns(steps):
 def test_every_feature_reads_back(tmp_path, names, monkeypatch):
     data = every_feature.build(tmp_path, names)
     if names is PLAIN:
-        monkeypatch.delattr(values.ValueReader, "example")
+        monkeypatch.delattr(numpy_reader.RecordParser, "example")
     examples, batches = list(data.examples()), list(data.batches("train", 3))
     assert sorted(ns(examples)) == list(range(COUNT))
     assert sum(ns(batches), []) == ns(examples)  # noqa: RUF017

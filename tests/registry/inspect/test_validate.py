@@ -18,18 +18,18 @@ PNG = {"x/encoded": b"\x89PNG\r\n\x1a\n....", "x/format": "png", "x/height": 2, 
         (Tensor("bool"), {"x": 1}, {"x": 2}, "2, outside bool"),
         (Tensor("float32", (None, 2)), {"x": [0.5] * 4}, {"x": [0.5] * 3}, "3 values"),
         (Tensor("int64", default=3), {}, {"x": [1, 2]}, "2 values"),
-        (Tensor("float64", (2,), raw=True), {"x": bytes(16)}, {"x": bytes(17)}, "no float64"),
+        (Tensor("float64", (2,), raw=True), {"x": bytes(16)}, {"x": bytes(17)}, "bytes for float64"),
         (Tensor("int64", (None, None)), {"x": [1, 2], "x/shape": [2, 1]}, {"x": [1], "x/shape": [2, 1]}, "x/shape"),
         (Label(2, default=-1), {"x": -1}, {"x": -2}, "label -2"),
         (Label(2, many=True), {"x": np.zeros(0, int)}, {"x": [0, -1]}, "label -1"),
         (Sparse(4), {"x/indices": [3], "x/values": [0.5]}, {"x/indices": [4], "x/values": [0.5]}, "index 4"),
         (Sparse(4), {"x/indices": [3], "x/values": [0.5]}, {"x/indices": [1, 2], "x/values": [0.5]}, "one value"),
-        (Image((2, 3, 1)), PNG, PNG | {"x/encoded": b"<html>"}, "no image file"),
+        (Image((2, 3, 1)), PNG, PNG | {"x/encoded": b"<html>"}, "not an image file"),
         (Image((2, 3, 1)), PNG, PNG | {"x/width": 4}, "size 4"),
-        (Audio(8000), {"x": b"RIFF\0\0\0\0WAVEfmt"}, {"x": b"OggS"}, "no WAV file"),
+        (Audio(8000), {"x": b"RIFF\0\0\0\0WAVEfmt"}, {"x": b"OggS"}, "not a WAV file"),
     ],
 )
-def test_only_the_bad_row_is_a_misfit(feature, good, bad, words):
+def test_only_the_bad_row_is_reported(feature, good, bad, words):
     columns = parse_batch([serialize_example(example) for example in (good, good, bad, good)])
     ((row, reason),) = Validator({"x": feature}, {}).violations(columns, 4).items()
     assert row == 2 and words in reason

@@ -1,0 +1,52 @@
+"""Faster ways to read the built-in features. They never apply to a subclass that overrides how it is read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from shardwright.registry._util.lazy import tf
+from shardwright.registry.features.base import Feature
+from shardwright.registry.features.image import Image
+from shardwright.registry.features.label import Label
+from shardwright.registry.features.tensor import Tensor
+from shardwright.registry.features.text import Text
+
+
+def plain_tensor(feature: Feature) -> Tensor | None:
+    """Return the Tensor that reads like `feature`, if reading only gives one key's values a type and a shape."""
+    if isinstance(feature, Tensor) and _reads_as(feature, Tensor):
+        return None if feature.raw or feature.stores_shape else feature
+    if isinstance(feature, Label) and _reads_as(feature, Label):
+        return Tensor("int64", (None,) if feature.many else ())
+    if isinstance(feature, Text) and _reads_as(feature, Text):
+        return Tensor("int64", (None,)) if feature.vocab else Tensor("string")
+    return None
+
+
+def has_read_tf(feature: Feature) -> bool:
+    """Return whether `read_tf` is defined no earlier in the class hierarchy than `read`, so that the two agree."""
+    return issubclass(_defining_class(feature, "read_tf"), _defining_class(feature, "read"))
+
+
+def batch_reader_tf(name: str, feature: Feature) -> Callable[[Mapping[str, Any]], Any] | None:
+    """Return a `read_tf` for a whole parsed batch, if the feature is plain or an image of a fixed shape."""
+    if plain_tensor(feature):
+        return partial(feature.read_tf, name)
+    if type(feature) is Image and None not in feature.shape:
+        return partial(_read_images_tf, name, feature)
+    return None
+
+
+def _read_images_tf(name: str, feature: Image, parsed: Mapping[str, Any]) -> Any:
+    files = {f"{name}/encoded": parsed[f"{name}/encoded"]}
+    return tf.map_fn(lambda file: feature.read_tf(name, file), files, fn_output_signature=tf.uint8)
+
+
+def _reads_as(feature: Feature, cls: type[Feature]) -> bool:
+    return _defining_class(feature, "read") is _defining_class(feature, "read_tf") is cls
+
+
+def _defining_class(feature: Feature, method: str) -> type:
+    return next(cls for cls in type(feature).__mro__ if method in vars(cls))
