@@ -14,7 +14,7 @@ from shardwright.registry.cli.flags import json_flag, target_flags
 from shardwright.registry.cli.output import escape_controls, pluralize, print_fields
 from shardwright.registry.cli.target import open_target
 from shardwright.registry.errors import DataError
-from shardwright.registry.inspect.display import stored_values, decode_record, format_value
+from shardwright.registry.inspect.display import decode_record, format_value, stored_values
 from shardwright.registry.inspect.target import Target
 from shardwright.registry.records.example import parse_example
 from shardwright.registry.records.reader import DamagedRecord, read_blocks
@@ -24,7 +24,9 @@ _MAX_CHARACTERS = 600
 
 @click.command()
 @target_flags
-@click.option("-n", "count", type=click.IntRange(0, 2**31 - 1), metavar="N", default=5, help="How many examples. [default: 5]")
+@click.option(
+    "-n", "count", type=click.IntRange(0, 2**31 - 1), metavar="N", default=5, help="How many examples. [default: 5]"
+)
 @click.option("--split", metavar="SPLIT", help="[default: train]")
 @click.option("--raw", is_flag=True, help="Show stored values: ids instead of text and label names.")
 @json_flag

@@ -24,6 +24,7 @@ from shardwright.registry.vocab import Encoder, Vocab
 
 class Dataset:
     """A finished build. Reading it needs neither the problem's plugin nor write access. See `registry.load`."""
+
     def __init__(self, name: str, data_dir: storage.Location | None = None) -> None:
         self.name, self.data_dir = name, storage.data_dir(data_dir)
         self._layout = Layout(self.data_dir, name)
@@ -33,7 +34,8 @@ class Dataset:
             if self._layout.shards_on_disk():
                 missing, command = f"{missing}, only shards with no manifest", f"shardwright verify {name} --adopt"
             raise UsageError(
-                f"{missing}.{did_you_mean(name, built_names(self.data_dir))} Run `{command}`, or name another data folder."
+                f"{missing}.{did_you_mean(name, built_names(self.data_dir))} "
+                f"Run `{command}`, or name another data folder."
             )
         self.manifest, self._staged = commit.manifest, commit.staged
         self._encoders: dict[Vocab, Encoder] = {}
@@ -83,7 +85,9 @@ class Dataset:
         selects one worker's part. `start` skips that many steps, to resume. `on_error="skip"` reads past damage, and
         counts the lost examples in the result's `skipped`.
         """
-        order = self._order(split, shuffle=shuffle, seed=seed, epochs=epochs, share=share, equal_shares=equal_shares, on_error=on_error)
+        order = self._order(
+            split, shuffle=shuffle, seed=seed, epochs=epochs, share=share, equal_shares=equal_shares, on_error=on_error
+        )
         return numpy_reader.examples(RecordStream(order, self.locate), self.features, start)
 
     def batches(
@@ -101,8 +105,12 @@ class Dataset:
         on_error: OnError = "raise",
     ) -> Reading:
         """Iterate over padded batches of `size` examples. No batch spans two epochs. See `examples` for the rest."""
-        order = self._order(split, shuffle=shuffle, seed=seed, epochs=epochs, share=share, equal_shares=equal_shares, on_error=on_error)
-        return numpy_reader.batches(RecordStream(order, self.locate), self.loaded_features(), start, size, drop_remainder)
+        order = self._order(
+            split, shuffle=shuffle, seed=seed, epochs=epochs, share=share, equal_shares=equal_shares, on_error=on_error
+        )
+        return numpy_reader.batches(
+            RecordStream(order, self.locate), self.loaded_features(), start, size, drop_remainder
+        )
 
     def as_tf_dataset(
         self,
@@ -128,8 +136,20 @@ class Dataset:
         """
         from shardwright.registry.dataset.streaming.tf_reader import TfReader
 
-        order = self._order(split, shuffle=shuffle, seed=seed, epochs=epochs, share=share, equal_shares=equal_shares, on_error=on_error)
-        return TfReader(order=order, locate=self.locate, features=self.loaded_features(), batch_size=batch_size, batch_tokens=batch_tokens, drop_remainder=drop_remainder, as_supervised=as_supervised, map=map, image_size=image_size).dataset()
+        order = self._order(
+            split, shuffle=shuffle, seed=seed, epochs=epochs, share=share, equal_shares=equal_shares, on_error=on_error
+        )
+        return TfReader(
+            order=order,
+            locate=self.locate,
+            features=self.loaded_features(),
+            batch_size=batch_size,
+            batch_tokens=batch_tokens,
+            drop_remainder=drop_remainder,
+            as_supervised=as_supervised,
+            map=map,
+            image_size=image_size,
+        ).dataset()
 
     def feature_spec(self) -> dict[str, Any]:
         """Return the spec that `tf.io.parse_example` needs for these records."""
@@ -151,7 +171,9 @@ class Dataset:
         """Return the encoder of a feature's vocabulary."""
         vocabs = list(dict.fromkeys(self._feature(feature).used_vocabs()))
         if len(vocabs) != 1:
-            raise UsageError(f"The feature {feature!r} of {self.name} has {'more than one' if vocabs else 'no'} vocabulary.")
+            raise UsageError(
+                f"The feature {feature!r} of {self.name} has {'more than one' if vocabs else 'no'} vocabulary."
+            )
         return self._encoder(vocabs[0])
 
     def _encoder(self, vocab: Vocab) -> Encoder:

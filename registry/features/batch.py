@@ -36,6 +36,7 @@ class Batch:
 
     def take(self, rows: Array) -> Batch:
         """Return the batch of the examples at these indices."""
+
         def pick(values: Values) -> Values:
             if isinstance(values, list):
                 return [values[row] for row in rows.tolist()]

@@ -27,6 +27,7 @@ _ORIENTATION = 0x0112
 
 class ImageFile(NamedTuple):
     """An encoded image with its format and size."""
+
     data: bytes
     format: str
     height: int

@@ -76,7 +76,7 @@ def describe_features(
     for name, entry in described.items():
         try:
             feature = _feature_from_json(entry)
-        except DataError:
+        except Exception:  # Whatever stops a third party's feature from loading, its settings can still be shown.
             descriptions[name] = format_call(entry["type"], entry["settings"])
         else:
             descriptions[name] = feature.describe_type(recorded_vocab_sizes({name: feature}, vocabularies, stem))

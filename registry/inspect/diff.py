@@ -10,6 +10,7 @@ from shardwright.registry.dataset.manifest import Manifest
 
 class Difference(NamedTuple):
     """One value that differs between two manifests."""
+
     what: list[str]  # A path, such as ["splits", "train", "examples"].
     a: Any  # None if that side does not have the value.
     b: Any

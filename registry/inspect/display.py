@@ -115,7 +115,9 @@ def _format_json(value: Any, limit: int) -> str:
         return json.dumps(value, ensure_ascii=False)
     words, length = [], 0
     for item in value:
-        words.append(f"{item}: {_format_json(value[item], limit)}" if isinstance(value, dict) else _format_json(item, limit))
+        words.append(
+            f"{item}: {_format_json(value[item], limit)}" if isinstance(value, dict) else _format_json(item, limit)
+        )
         if (length := length + len(words[-1]) + 2) > limit + 2:
             break
     return ("{%s}" if isinstance(value, dict) else "[%s]") % ", ".join(words)

@@ -30,6 +30,7 @@ MapFiles = Callable[[Callable[[str], Any], list[str]], list[Any]]
 
 class Fault(NamedTuple):
     """One thing that is wrong with a file."""
+
     file: str
     offset: int | None  # In a compressed file it counts decompressed bytes.
     reason: str
@@ -38,6 +39,7 @@ class Fault(NamedTuple):
 
 class Verdict(NamedTuple):
     """How much was read, and the faults found in it."""
+
     files: int
     examples: int
     size: int

@@ -8,8 +8,8 @@ from itertools import chain, count, islice
 from typing import Any, TypeAlias
 
 from shardwright.registry._util.lazy import np
-from shardwright.registry.dataset.streaming.stream import RecordStream
 from shardwright.registry._util.units import MB
+from shardwright.registry.dataset.streaming.stream import RecordStream
 from shardwright.registry.errors import DataError, whole_number
 from shardwright.registry.features import Feature, Tensor
 from shardwright.registry.features.batch import stored_defaults
@@ -41,6 +41,7 @@ class Reading(Iterator[Step]):
 
 def examples(stream: RecordStream, features: Mapping[str, Feature], start: int) -> Reading:
     """Iterate over examples, skipping the first `start`."""
+
     def split(tables: Iterable[Table]) -> Iterator[Step]:
         for table in tables:
             yield from (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
@@ -48,7 +49,9 @@ def examples(stream: RecordStream, features: Mapping[str, Feature], start: int) 
     return Reading(stream, _iterate(stream, features, split, whole_number("start", start, 0), 1, stream.order.examples))
 
 
-def batches(stream: RecordStream, features: Mapping[str, Feature], start: int, size: int, drop_remainder: bool) -> Reading:
+def batches(
+    stream: RecordStream, features: Mapping[str, Feature], start: int, size: int, drop_remainder: bool
+) -> Reading:
     """Iterate over padded batches of `size` examples, skipping the first `start` batches."""
     size = whole_number("The batch size", size, least=1)
 
@@ -110,6 +113,7 @@ def _stack(name: str, feature: Feature, parts: list[Rows]) -> Any:
 
 class RecordParser:
     """Parses records into NumPy values: in bulk if all features are plain tensors, otherwise one by one."""
+
     def __init__(self, features: Mapping[str, Feature]) -> None:
         self._features = features
         self._kinds = {name: {key: wire.kind for key, wire in f.keys(name).items()} for name, f in features.items()}
@@ -168,5 +172,3 @@ def _column_to_rows(name: str, tensor: Tensor, column: Column) -> Rows:
         return values.reshape(len(column), *shape)
     values, bounds = values.reshape(-1, *shape[1:]), (offsets // each).tolist()
     return list(map(values.__getitem__, map(slice, bounds, bounds[1:])))
-
-

@@ -33,6 +33,7 @@ class ShardRange(NamedTuple):
 @dataclass(frozen=True)
 class Order:
     """A reader's validated ordering arguments, as `Dataset.examples` documents them."""
+
     manifest: Manifest
     split: str
     _: KW_ONLY

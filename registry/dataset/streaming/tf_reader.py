@@ -31,6 +31,7 @@ _AS_PARSED = ("int64", "float32", "bytes", "string")  # The types that parsing g
 @dataclass(frozen=True, kw_only=True)
 class TfReader:
     """The validated arguments of `Dataset.as_tf_dataset`, from which it builds the pipeline."""
+
     order: Order
     locate: Callable[[str], str]
     features: Mapping[str, Feature]
@@ -82,14 +83,18 @@ class TfReader:
         # A subclass of Tensor may read as one and still resize.
         plain = [None if self.image_size else plain_tensor(feature) for feature in self.features.values()]
         if not skips and all(isinstance(one, tf.io.FixedLenFeature) for one in spec.values()):
-            parsed = _parallel_map(records.batch(_PARSED_AT_ONCE), lambda batch: tf.io.parse_example(batch, spec)).unbatch()
+            parsed = _parallel_map(
+                records.batch(_PARSED_AT_ONCE), lambda batch: tf.io.parse_example(batch, spec)
+            ).unbatch()
             examples = parsed.apply(tf.data.experimental.assert_cardinality(order.examples))
             if not all(tensor and tensor.dtype in _AS_PARSED for tensor in plain):
                 examples = _parallel_map(examples, lambda parsed: self._prepare_for_batching(read(parsed), sample))
         elif all(plain):  # Handing a record to a thread costs more than parsing it.
             examples = records.map(lambda one: read(tf.io.parse_single_example(one, spec)))
         else:
-            examples = _parallel_map(records, lambda one: self._prepare_for_batching(read(tf.io.parse_single_example(one, spec)), sample))
+            examples = _parallel_map(
+                records, lambda one: self._prepare_for_batching(read(tf.io.parse_single_example(one, spec)), sample)
+            )
         if skips:
             examples = examples.ignore_errors(log_warning=True)
         if self.map:

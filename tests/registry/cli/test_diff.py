@@ -20,7 +20,7 @@ def test_equal_builds(tmp_path):
 def test_another_seed_changes_only_the_bytes(tmp_path):
     found, table = diff(tmp_path, problem_of(numbers(20)), problem_of(numbers(20)), seed=1)
     assert list(found) == ["settings seed", "shards train toy-train-00000-of-00001"]
-    assert "settings seed 429459 → 1 shards train other bytes in 1 of 1" in table
+    assert "settings seed 429459 → 1 shards train different bytes in 1 of 1" in table
 
 
 def test_vocabulary_counts_and_splits(tmp_path):

@@ -48,7 +48,7 @@ def test_a_problem_that_is_not_built():
         "Movie reviews",
         "not built",
         "train 10 shards",
-        "2 classes: neg, pos",
+        "2 classes: 0 = neg, 1 = pos",
         "about 8,192",
         "homepage http",
     ):

@@ -191,7 +191,7 @@ def test_pairs(texts):
     [
         ({"batch_size": 0}, "batch_size must"),
         ({"batch_size": 2, "batch_tokens": 9}, "not both"),
-        ({"batch_tokens": 9}, "no feature varies"),
+        ({"batch_tokens": 9}, "a feature that varies"),
         ({"image_size": 9}, "height, width"),
         ({"image_size": (9, 9)}, "has none"),
         ({"as_supervised": True}, "There are n"),
