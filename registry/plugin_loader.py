@@ -127,9 +127,8 @@ def _load(point: Any) -> None:
 
 def subclass_of(base: type, cls: Any) -> Any:
     if not (isinstance(cls, type) and issubclass(cls, base)):
-        raise TypeError(
-            f"expected a subclass of {'registry.vocab' if base is Vocab else 'registry'}.{base.__name__}, not {short_repr(cls)}"
-        )
+        package = "registry.vocab" if base is Vocab else "registry"
+        raise TypeError(f"expected a subclass of {package}.{base.__name__}, not {short_repr(cls)}")
     return cls
 
 

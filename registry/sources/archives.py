@@ -15,9 +15,15 @@ from typing import Any, BinaryIO, TypeVar
 
 from shardwright.registry import storage
 from shardwright.registry.errors import DataError
-from shardwright.registry.sources import limits, tar, unpack
-from shardwright.registry.sources.compression import decompressed, detect_compression, open_file
-from shardwright.registry.sources.patterns import clean
+from shardwright.registry.sources import tar, unpack
+from shardwright.registry.sources.compression import (
+    decompressed,
+    detect_compression,
+    most_unpacked,
+    open_file,
+    too_large,
+)
+from shardwright.registry.sources.paths import clean
 from shardwright.registry.sources.streams import BLOCK, Chunks, Window, damaged
 from shardwright.registry.storage.remote import StoreError
 
@@ -137,14 +143,14 @@ class Tar(_Archive):
                         yield name, member
 
     def members(self, wanted: Wanted) -> Iterator[tuple[str, bytes]]:
-        most = limits.most_unpacked(self.packed)
+        most = most_unpacked(self.packed)
         with self._scan() as (file, entries):
             for name, _, size, link in entries:
                 if not wanted(name):
                     continue
                 if link is None:
                     if size > most:
-                        raise limits.too_large(self.location, self.packed)
+                        raise too_large(self.location, self.packed)
                     if len(data := file.read(size)) < size:
                         raise damaged(self.location, f"it ends inside {name}")
                     yield name, data
@@ -168,8 +174,8 @@ class Zip(_Archive):
         weakref.finalize(self, file.close)
         with self._explained(location):
             self._zip = zipfile.ZipFile(file)
-        if sum(info.file_size for info in self._zip.infolist()) > limits.most_unpacked(self.packed):
-            raise limits.too_large(location, self.packed)
+        if sum(info.file_size for info in self._zip.infolist()) > most_unpacked(self.packed):
+            raise too_large(location, self.packed)
 
     @cached_property
     def index(self) -> dict[str, Any]:

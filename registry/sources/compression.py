@@ -1,26 +1,26 @@
-"""gzip, bzip2, xz and zstd, told apart by content."""
+"""Reading gzip, bzip2, xz and zstd files, detected by magic number, with a limit on how far they may expand."""
 
 import io
 import os
 import re
-import zlib
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any, BinaryIO, cast
 
 from shardwright.registry import storage
-from shardwright.registry.errors import DataError
-from shardwright.registry.sources import limits
+from shardwright.registry._util.units import MB, format_size
+from shardwright.registry.errors import DataError, UsageError
 from shardwright.registry.sources.streams import BLOCK, Chunks, Window, damaged
 from shardwright.registry.storage.remote import StoreError
 
 SUFFIXES = (".gz", ".tgz", ".bz2", ".tbz2", ".xz", ".txz", ".zst", ".zstd", ".tzst")
+_ZSTD = b"\x28\xb5\x2f\xfd"
 _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b\x08[\x00-\x1f])|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<xz>\xfd7zXZ\x00\x00)"
     rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
 )
-_TRIAL = 4096
-_HAS_NAME = 8  # A flag in gzip's header.
+ALWAYS_ALLOWED = 256 * MB
+_VARIABLE = "SHARDWRIGHT_MAX_EXPANSION"
 
 
 def open_decompressed(file_or_location: BinaryIO | storage.Location) -> BinaryIO:
@@ -65,51 +65,30 @@ def detect_compression(file: BinaryIO, origin: str) -> str | None:
     codec = match.lastgroup if (match := _MAGIC.match(head)) else None
     if named and len(head) < 10 and any(start.startswith(head[:3]) for start in (b"\x1f\x8b\x08", b"BZh", b"\xfd7z")):
         raise damaged(origin, f"it has only {len(head)} bytes")
-    if codec in _TRIALS and not named and not _TRIALS[codec](head + file.read(BLOCK)):
+    if codec and not named and not _has_full_signature(codec, head, file):
         codec = None
     file.seek(0)
     return codec
 
 
-def _is_gzip(head: bytes) -> bool:
-    trial = zlib.decompressobj(wbits=31)
-    try:
-        return bool(trial.decompress(head, _TRIAL)) or trial.eof
-    except zlib.error:
-        pass
-    # Data that ends just where a trailer would begin is gzip with a bad CRC, which reading will report.
-    trial = zlib.decompressobj(wbits=-15)
-    with suppress(zlib.error):
-        trial.decompress(head[head.find(b"\0", 10) + 1 if head[3] & _HAS_NAME else 10 :], _TRIAL)
-    return trial.eof and len(trial.unused_data) == 8
-
-
-def _is_zstd(head: bytes) -> bool:
-    import zstandard
-
-    if head[0] != 0x28:  # A skippable frame, as pzstd writes: a real one must follow.
-        return head[8 + int.from_bytes(head[4:8], "little") :].startswith(b"\x28\xb5\x2f\xfd")
-    try:
-        zstandard.get_frame_parameters(head)
-        zstandard.ZstdDecompressor(max_window_size=2**31).stream_reader(head).read(1)
-    except zstandard.ZstdError as error:
-        return "checksum" in str(error)
+def _has_full_signature(codec: str, head: bytes, file: BinaryIO) -> bool:
+    """Check the header fields after a short magic number, which other binary files can start with by chance."""
+    if codec == "gzip":  # A TFRecord file whose first record has 559,903 bytes starts with gzip's.
+        return head[8:9] in (b"\0", b"\2", b"\4")  # The values of XFL that RFC 1952 allows.
+    if codec == "zstd" and not head.startswith(_ZSTD):  # A skippable frame, as pzstd writes: a real one must follow.
+        return (head + file.read(BLOCK)).startswith(_ZSTD, 8 + int.from_bytes(head[4:8], "little"))
     return True
-
-
-# These two have short magic numbers, with which other binary files can begin by chance.
-_TRIALS = {"gzip": _is_gzip, "zstd": _is_zstd}
 
 
 def _checked(codec: str, file: BinaryIO, origin: str, packed: int) -> Iterator[bytes]:
     file.seek(0)
     chunks, errors = _decoder(codec, file)
-    room = limits.most_unpacked(packed)
+    room = most_unpacked(packed)
     try:
         for chunk in chunks:
             room -= len(chunk)
             if room < 0:
-                raise limits.too_large(origin, packed)
+                raise too_large(origin, packed)
             yield chunk
     except errors as error:
         if isinstance(error, StoreError) or getattr(error, "errno", None):  # The store or disk failed, not the data.
@@ -164,6 +143,21 @@ def _spooled(pipe: BinaryIO) -> BinaryIO:
     with pipe:
         shutil.copyfileobj(pipe, file)
     return cast(BinaryIO, file)
+
+
+def most_unpacked(packed: int) -> int:
+    """The most bytes that a file of `packed` bytes may unpack to."""
+    setting = os.environ.get(_VARIABLE) or "200"
+    if not setting.isdecimal():
+        raise UsageError(f"{_VARIABLE} must be a whole number, such as 1000, or 0 for no limit; not {setting!r}.")
+    return max(ALWAYS_ALLOWED, packed * int(setting)) if int(setting) else sys.maxsize
+
+
+def too_large(origin: str, packed: int) -> DataError:
+    return DataError(
+        f"{origin} unpacks from {format_size(packed)} to more than {format_size(most_unpacked(packed))}, which looks "
+        f"like an archive bomb. If you trust it, set {_VARIABLE} to a higher ratio, or to 0 for no limit."
+    )
 
 
 codec_of = detect_compression

@@ -1,23 +1,37 @@
-"""Turn sources into verified files."""
+"""The download path: turn sources into verified files.
+
+`Fetcher` decides what is missing. `Download` tries each of a file's URLs in turn, writes to a temporary file, checks it
+and renames it. HTTP itself is in `web`, which is only imported when a request is needed.
+"""
 
 import json
 import logging
 import os
+import re
+import shutil
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from urllib.parse import quote, urlsplit, urlunsplit
 
 from shardwright.registry import storage
 from shardwright.registry._util import hashes
-from shardwright.registry.errors import DownloadError, UsageError
-from shardwright.registry.sources import checks, paths
+from shardwright.registry._util.progress import progress
+from shardwright.registry._util.units import MB
+from shardwright.registry.errors import DataError, DownloadError, Error, UsageError
+from shardwright.registry.sources import digests, paths
+from shardwright.registry.sources.compression import SUFFIXES, decompressed
 from shardwright.registry.sources.digests import Digest, DigestCache
-from shardwright.registry.sources.download import TRUST, Download
 from shardwright.registry.sources.files import Files
-from shardwright.registry.sources.source import Source, redact
+from shardwright.registry.sources.source import Source, is_http, name_in_url, redact
+from shardwright.registry.storage.remote import StoreError
 
 log = logging.getLogger("shardwright")
 _THREADS = 4
+_TRUST = "--trust-local (trust_local=True, or SHARDWRIGHT_TRUST_LOCAL=1)"
+_PAGE = re.compile(rb"(?is)(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html|head|body|error)[\s>]")
 
 
 @dataclass(frozen=True)
@@ -33,14 +47,14 @@ class Fetcher:
         """Download what is missing, and verify everything. `rehash` ignores the remembered hashes."""
         try:
             chosen = {key: self._choose(source) for key, source in sources.items()}
-            absent = [source for source in chosen.values() if not source.paths and not self._present(source)]
+            absent = [source for source in chosen.values() if not source.paths and not self._is_present(source)]
             downloads = [self._download(source) for source in dict.fromkeys(absent)]
-            if unavailable := [download for download in downloads if not download.places()]:
-                raise DownloadError(_wanted(unavailable))
-            # What is here comes first, so that a wrong path is not reported after hours of downloading.
-            files = {key: self._verified(source, rehash) for key, source in chosen.items() if source not in absent}
-            _run(downloads)
-            return {key: files.get(key) or self._verified(source, False) for key, source in chosen.items()}
+            if unavailable := [download for download in downloads if not download.candidates()]:
+                raise DownloadError(_describe_missing(unavailable))
+            # Verify local files first, so that a wrong path is not reported after hours of downloading.
+            files = {key: self._verify(source, rehash) for key, source in chosen.items() if source not in absent}
+            _run_all(downloads)
+            return {key: files.get(key) or self._verify(source, False) for key, source in chosen.items()}
         except DownloadError as error:
             raise DownloadError(f"{dataset}: {error}") from error.__cause__
         except OSError as error:
@@ -51,16 +65,16 @@ class Fetcher:
         mirror = self._mirror()
         return Fetcher(
             self.tmp_dir and storage.normalize(self.tmp_dir),
-            _switch(self.offline, "OFFLINE") or self.offline,
+            _boolean_setting(self.offline, "OFFLINE") or self.offline,
             mirror and storage.normalize(mirror),
-            _switch(self.trust_local, "TRUST_LOCAL") or self.trust_local,
+            _boolean_setting(self.trust_local, "TRUST_LOCAL") or self.trust_local,
         )
 
     def has(self, source: Source) -> bool:
         """Whether the source or an alternative is there, unverified. A remote path is taken to be."""
-        return any(map(self._present, (source, *source.alternatives)))
+        return any(map(self._is_present, (source, *source.alternatives)))
 
-    def _present(self, source: Source) -> bool:
+    def _is_present(self, source: Source) -> bool:
         if not source.paths:
             return os.path.exists(self._download(source).target)
         try:
@@ -73,32 +87,35 @@ class Fetcher:
     def _choose(self, source: Source) -> Source:
         if not source.alternatives:
             return source
-        editions = (source, *source.alternatives)
-        on_disk = (edition for edition in editions if self._present(edition))
+        options = (source, *source.alternatives)
+        on_disk = (option for option in options if self._is_present(option))
         in_mirror_folder = (
-            edition
-            for edition in editions
-            if not edition.paths
-            and any(place.users_own and os.path.isfile(place.location) for place in self._download(edition).places())
+            option
+            for option in options
+            if not option.paths
+            and any(one.is_users_copy and os.path.isfile(one.location) for one in self._download(option).candidates())
         )
         return next(on_disk, None) or next(in_mirror_folder, source)
 
     def _mirror(self) -> str | None:
         return os.environ.get("SHARDWRIGHT_MIRROR") if self.mirror is None else os.fspath(self.mirror)
 
-    def _download(self, source: Source) -> Download:
-        offline, trust_local = _switch(self.offline, "OFFLINE"), _switch(self.trust_local, "TRUST_LOCAL")
+    def _download(self, source: Source) -> "Download":
+        offline, trust_local = (
+            _boolean_setting(self.offline, "OFFLINE"),
+            _boolean_setting(self.trust_local, "TRUST_LOCAL"),
+        )
         return Download(source, storage.tmp_dir(self.tmp_dir), self._mirror(), offline, trust_local)
 
-    def _verified(self, source: Source, rehash: bool) -> Files:
+    def _verify(self, source: Source, rehash: bool) -> Files:
         download = self._download(source)
         named = [storage.normalize(path) for path in source.paths] or [download.target]
         locations, single = paths.find(named)
         each = DigestCache(download.tmp_dir, named).digests(list(locations.values()), source.pins, rehash)
-        digest = each[0] if single else _combined(list(locations), each)
-        difference = checks.mismatch(source, digest)
+        digest = each[0] if single else _combine_digests(list(locations), each)
+        difference = _mismatch(source, digest)
         if single and not source.paths:
-            if page := checks.web_page(source, download.target, digest):
+            if page := _web_page(source, download.target, digest):
                 raise DownloadError(f"{download.target} is {page}, not the data. Delete it and run again.")
             if (difference or not source.pins) and download.fetched_for_another(digest):
                 raise DownloadError(
@@ -106,9 +123,9 @@ class Fetcher:
                     "Delete it, or give one of the two sources its own filename."
                 )
         if difference and not download.trust_local:
-            cure = "Delete it to fetch it again" if source.url else "Replace it"
+            hint = "Delete it to fetch it again" if source.url else "Replace it"
             raise DownloadError(
-                f"{named[0]} is not the pinned file:{difference}{cure}, or use it as it is with {TRUST}."
+                f"{named[0]} is not the pinned file:{difference}{hint}, or use it as it is with {_TRUST}."
             )
         if difference:
             log.info("Using %s, which is not the pinned file. Its sha256 is %s.", named[0], digest.hashes["sha256"])
@@ -124,7 +141,7 @@ def maybe_download(
     size: int | None = None,
 ) -> str:
     """The path of `filename` in `directory`, fetched from `url` (or copied from a local path) unless it is there."""
-    # As a mirror, the URL makes no claim on the name: whatever file has that name is the one that is meant.
+    # Passing the URL as a mirror skips the origin check, so any existing file of that name is accepted.
     source = Source(filename=filename, mirrors=[os.fspath(url)], sha256=sha256, size=size)
     fetcher = Fetcher(directory)
     if source.pins or size is not None or not fetcher.has(source):
@@ -132,7 +149,7 @@ def maybe_download(
     return os.path.join(storage.tmp_dir(directory), filename)
 
 
-def _switch(given: bool | None, name: str) -> bool:
+def _boolean_setting(given: bool | None, name: str) -> bool:
     if given is not None:
         return given
     value = os.environ.get(f"SHARDWRIGHT_{name}", "").strip().lower()
@@ -141,12 +158,12 @@ def _switch(given: bool | None, name: str) -> bool:
     return value in ("1", "true", "yes", "on")
 
 
-def _combined(names: list[str], each: list[Digest]) -> Digest:
+def _combine_digests(names: list[str], each: list[Digest]) -> Digest:
     listing = json.dumps([[name, digest.hashes["sha256"]] for name, digest in zip(names, each, strict=True)])
     return Digest(sum(digest.size for digest in each), {"sha256": hashes.sha256(listing.encode())})
 
 
-def _wanted(downloads: Sequence[Download]) -> str:
+def _describe_missing(downloads: Sequence["Download"]) -> str:
     lines = []
     for download in downloads:
         url = next(filter(None, (download.source.url, *download.source.mirrors)), None)
@@ -157,38 +174,245 @@ def _wanted(downloads: Sequence[Download]) -> str:
     return f"These files are missing{mirror}{why}. Save each under exactly this path:{''.join(lines)}"
 
 
-def _run(downloads: Sequence[Download]) -> None:
-    """Run a few at once. One's failure does not stop the others, and all failures are reported together."""
-    if len(downloads) == 1:
-        downloads[0].run()
+def _run_all(downloads: Sequence["Download"]) -> None:
+    """Run several downloads at a time. A failure does not stop the others, and all failures are reported together."""
+    if len(downloads) <= 1:
+        for download in downloads:
+            download.run()
         return
-    pending = list(enumerate(downloads))[::-1]
-    failures: dict[int, Exception] = {}
+    from concurrent.futures import ThreadPoolExecutor
 
-    def work() -> None:
-        while True:
-            try:
-                number, download = pending.pop()
-            except IndexError:
-                return
-            try:
-                download.run()
-            except Exception as error:
-                failures[number] = error
-
-    # Daemons, because an executor's threads would make Ctrl-C wait for the downloads.
-    threads = [threading.Thread(target=work, daemon=True) for _ in downloads[:_THREADS]]
+    pool = ThreadPoolExecutor(_THREADS)
     try:
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-    finally:
-        pending.clear()
-    errors = [failures[number] for number in sorted(failures)]
+        futures = [pool.submit(download.run) for download in downloads]
+        errors = [error for future in futures if (error := future.exception())]
+    finally:  # After Ctrl-C, Python would otherwise wait for every download to finish.
+        pool.shutdown(wait=False, cancel_futures=True)
+        for download in downloads:
+            download.cancelled.set()
     for error in errors:
         if not isinstance(error, DownloadError):
             raise error
     if errors:
         more = f"\n{len(errors) - 5} more files failed." if len(errors) > 5 else ""
         raise DownloadError("\n".join(map(str, errors[:5])) + more)
+
+
+class _Candidate(NamedTuple):
+    location: str
+    is_users_copy: bool = False  # A file here counts as one placed by hand.
+
+
+class _PinMismatch(DownloadError):
+    """The user's own copy is not the pinned file. That is for them to settle, so no other candidate is tried."""
+
+
+@dataclass(frozen=True)
+class Download:
+    source: Source
+    tmp_dir: str
+    mirror: str | None
+    offline: bool
+    trust_local: bool
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def target(self) -> str:
+        return os.path.join(self.tmp_dir, *str(self.source.filename).split("/"))
+
+    def candidates(self) -> list[_Candidate]:
+        """Where the file may be had, best first."""
+        source, candidates = self.source, []
+        if self.mirror:
+            candidates.append(_Candidate(_join_mirror(self.mirror, str(source.filename)), is_users_copy=True))
+            # Another dataset's file may have the same upstream name, so that name is only tried with a pinned hash.
+            if source.url and source.pins and name_in_url(source.url) != source.filename:
+                candidates.append(_Candidate(_join_mirror(self.mirror, name_in_url(source.url))))
+            candidates = [
+                candidate
+                for candidate in candidates
+                if storage.is_remote(candidate.location) or os.path.isfile(candidate.location)
+            ]
+        candidates += [_Candidate(_local_or_url(url)) for url in (source.url, *source.mirrors) if url]
+        return [candidate for candidate in candidates if not (self.offline and storage.is_remote(candidate.location))]
+
+    def run(self) -> None:
+        with storage.locked(self._state_file("locks", ".lock"), f"downloading {self.source.filename}", self._pause):
+            if os.path.exists(self.target):
+                return
+            failures, candidates = [], self.candidates()
+            for candidate in candidates:
+                try:
+                    self._fetch_from(candidate)
+                    return
+                except _PinMismatch:
+                    raise
+                except (DownloadError, StoreError) as error:
+                    failures.append(f"\n  {redact(candidate.location)}: {error}")
+                    if candidate is not candidates[-1]:  # The last failure is in the error below.
+                        log.info("Could not get %s: %s", redact(candidate.location), error)
+                except OSError as error:
+                    raise DownloadError(
+                        f"Cannot save {self.target}: {error}. Free some space, or change --tmp-dir."
+                    ) from error
+        raise DownloadError(
+            f"Cannot fetch {self.source.filename}.{''.join(failures)}\n"
+            f"Try again later, use --mirror, or download the file by hand and save it as {self.target}"
+        )
+
+    def fetched_for_another(self, digest: Digest) -> bool:
+        """Whether the file in tmp_dir was downloaded for another URL that gives the same name."""
+        with suppress(OSError, ValueError):
+            owner, sha256 = json.loads(storage.read(self._state_file("origins", ".json")))
+            return bool(self.source.url and sha256 == digest.hashes["sha256"] and owner not in (None, self._url_hash()))
+        return False
+
+    def _pause(self, seconds: float) -> None:
+        """Sleep, unless the download is cancelled. Every long loop calls this, so that Ctrl-C stops all threads."""
+        if self.cancelled.wait(seconds):
+            raise KeyboardInterrupt
+
+    def _url_hash(self) -> str | None:
+        if self.source.url is None:
+            return None
+        url = redact(self.source.url)
+        if "=***" in url:  # A signed URL changes each time that it is issued.
+            url = url.partition("?")[0]
+        return hashes.sha256(os.fsencode(url))
+
+    def _fetch_from(self, candidate: _Candidate) -> None:
+        partial = self._state_file(
+            "partial", f"-{hashes.sha256(os.fsencode(candidate.location))[:8]}{storage.INCOMPLETE}"
+        )
+        os.makedirs(os.path.dirname(partial), exist_ok=True)
+        log.info("Fetching %s", redact(candidate.location))
+        digest, resumed = self._transfer(candidate, partial)
+        try:
+            if resumed and _mismatch(self.source, digest):  # The halves may be of different versions.
+                storage.delete(partial)
+                digest, _ = self._transfer(candidate, partial)
+            self._check(candidate, partial, digest)
+            with open(partial, "rb+") as file:
+                os.fsync(file.fileno())
+            storage.write(
+                self._state_file("origins", ".json"), json.dumps([self._url_hash(), digest.hashes["sha256"]]).encode()
+            )
+            os.makedirs(os.path.dirname(self.target), exist_ok=True)
+            os.replace(partial, self.target)
+        finally:
+            storage.delete(partial)
+        DigestCache(self.tmp_dir, [self.target]).remember(self.target, digest)
+        folder, prefix = os.path.split(self._state_file("partial", ""))
+        for name in os.listdir(folder):  # Partial downloads from other URLs.
+            if name.startswith(prefix):
+                storage.delete(os.path.join(folder, name))
+
+    def _transfer(self, candidate: _Candidate, partial: str) -> tuple[Digest, bool]:
+        """The digest of what came, and whether it was resumed."""
+        source = self.source
+        if not is_http(candidate.location):
+            _copy(candidate.location, partial, str(source.filename), self._pause)
+            return digests.compute(partial, source.pins), False
+        from shardwright.registry.sources.web import Transfer
+
+        max_size = None if source.size is None or candidate.is_users_copy else 2 * source.size + MB
+        transfer = Transfer(candidate.location, partial, str(source.filename), bool(source.pins), max_size, self._pause)
+        transfer.run()
+        digest = digests.compute(partial, source.pins)
+        if transfer.gzipped and (not source.pins or _mismatch(source, digest)):
+            names = (str(source.filename), name_in_url(candidate.location))
+            _undo_transit_gzip(partial, is_gzip=any(name.lower().endswith((".gz", ".tgz")) for name in names))
+            digest = digests.compute(partial, source.pins)
+        return digest, transfer.resumed
+
+    def _check(self, candidate: _Candidate, partial: str, digest: Digest) -> None:
+        if page := _web_page(self.source, partial, digest):
+            raise DownloadError(
+                f"{page} was returned instead of the file; the host may be busy, or require a login or consent"
+            )
+        if not digest.size and self.source.size != 0 and not self.source.pins:
+            raise DownloadError("the file is empty")
+        difference = _mismatch(self.source, digest)
+        if difference and not candidate.is_users_copy:
+            raise DownloadError(
+                f"it is not the pinned file:{difference}If the publisher has changed it and you trust the new one, "
+                f"pin its hash and size in the Source, or save it by hand and pass {_TRUST}."
+            )
+        if difference and not self.trust_local:
+            raise _PinMismatch(
+                f"{redact(candidate.location)} is not the pinned file:{difference}To use it anyway, pass {_TRUST}."
+            )
+
+    def _state_file(self, kind: str, suffix: str) -> str:
+        name = hashes.sha256(os.fsencode(str(self.source.filename).lower()))[:24]
+        return os.path.join(self.tmp_dir, ".shardwright", kind, name + suffix)
+
+
+def _local_or_url(url: str) -> str:
+    return url if is_http(url) else storage.normalize(url)  # To a web server, a final slash matters.
+
+
+def _join_mirror(mirror: str, name: str) -> str:
+    if is_http(mirror):
+        parts = urlsplit(mirror)
+        return urlunsplit(parts._replace(path=f"{parts.path.rstrip('/')}/{quote(name)}"))
+    return storage.join(storage.normalize(mirror), name)
+
+
+def _copy(location: str, partial: str, title: str, pause: Callable[[float], None]) -> None:
+    try:
+        size, reader = storage.size(location), storage.open_read(location)
+    except (OSError, Error) as error:
+        raise DownloadError("no such file" if isinstance(error, FileNotFoundError) else redact(str(error))) from error
+    try:
+        with reader, open(partial, "wb") as writer, progress(title, size, "bytes") as advance:
+            while block := reader.read(4 * MB):
+                advance(writer.write(block))
+                pause(0)
+            if writer.tell() != size:
+                raise DownloadError(f"{writer.tell():,} of {size:,} bytes were copied")
+    except BaseException:
+        storage.delete(partial)
+        raise
+
+
+def _undo_transit_gzip(partial: str, is_gzip: bool) -> None:
+    """Remove the gzip that a server added. Many declare it for a .gz file that they send unchanged."""
+    try:
+        with (
+            storage.writing(partial + ".plain") as plain,
+            decompressed(storage.open_read(partial), "The reply") as sent,
+        ):
+            if added := not is_gzip or sent.read(2) == b"\x1f\x8b":
+                sent.seek(0)
+                shutil.copyfileobj(sent, plain)
+        if added:
+            os.replace(partial + ".plain", partial)
+    except DataError as error:
+        storage.delete(partial)
+        raise DownloadError(str(error)) from error
+    finally:
+        storage.delete(partial + ".plain")
+
+
+def _mismatch(source: Source, digest: Digest) -> str | None:
+    """How the file differs from what is pinned, if it does."""
+    if source.size in (None, digest.size) and all(digest.hashes.get(name) == pin for name, pin in source.pins.items()):
+        return None
+    expected = [f"{name} {pin}" for name, pin in source.pins.items()]
+    expected += [] if source.size is None else [f"{source.size:,} bytes"]
+    found = [f"{name} {digest.hashes.get(name)}" for name in source.pins or ["sha256"]] + [f"{digest.size:,} bytes"]
+    return f"\n    expected {', '.join(expected)}\n    found    {', '.join(found)}\n  "
+
+
+def _web_page(source: Source, location: str, digest: Digest) -> str | None:
+    """A description of the web page that stands in place of the file, if one does."""
+    name = (source.filename or "").lower()
+    if name.endswith((".html", ".htm", ".xhtml")) or (source.pins and not _mismatch(source, digest)):
+        return None
+    head = storage.read(location, 0, 8192).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if not (_PAGE.match(head) or (head.startswith(b"<") and name.endswith((*SUFFIXES, ".zip", ".tar")))):
+        return None
+    title = re.search(rb"(?is)<(?:title|message)>(.*?)</", head)
+    words = "".join(filter(str.isprintable, " ".join(title[1].decode(errors="replace").split()))) if title else ""
+    return f'a web page ("{words[:100]}")' if words else "a web page"

@@ -8,10 +8,10 @@ from typing import BinaryIO, TypeVar
 
 from shardwright.registry import storage
 from shardwright.registry.errors import DataError, UsageError, did_you_mean, join_truncated
-from shardwright.registry.sources import limits, unpack
+from shardwright.registry.sources import unpack
 from shardwright.registry.sources.archives import Container, Loose, Tar, archive_at
-from shardwright.registry.sources.compression import SUFFIXES, decompressed, detect_compression
-from shardwright.registry.sources.patterns import clean, is_pattern, matcher
+from shardwright.registry.sources.compression import SUFFIXES, decompressed, detect_compression, most_unpacked
+from shardwright.registry.sources.paths import clean, is_pattern, matcher
 from shardwright.registry.sources.text import read_lines
 
 T = TypeVar("T")
@@ -92,7 +92,7 @@ class Files:
         lone = self._single and isinstance(container, Loose)
         if lone:  # Its name is not part of its hash.
             target += f"-{name}"
-        unpack.unpack_once(location, target, content if lone else members, limits.most_unpacked(self.size))
+        unpack.unpack_once(location, target, content if lone else members, most_unpacked(self.size))
         return Path(target)
 
     def with_tmp_dir(self, tmp_dir: str) -> "Files":

@@ -1,11 +1,19 @@
-"""Find the files that a source's paths name."""
+"""Glob patterns, and finding the files that a source's paths name.
+
+Patterns support `*`, `**`, `?`, `[]` and `{a,b}`. As in a shell, no wildcard matches a leading dot. wcmatch does the
+matching; the walk is here because it must also list fsspec URLs.
+"""
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
 from shardwright.registry import storage
 from shardwright.registry.errors import DownloadError, UsageError, did_you_mean
-from shardwright.registry.sources.patterns import expand_braces, is_pattern, matcher
+
+_BRACES = re.compile(r"\{[^{}]*,[^{}]*\}")
+_MAX_CHOICES = 10_000
 
 
 def find(paths: Sequence[str]) -> tuple[dict[str, str], bool]:
@@ -40,7 +48,7 @@ def _expand(location: str) -> tuple[str, set[str]]:
     while (is_pattern(root) or "{" in root) and not storage.is_folder(root) and root != _parent(root):
         root = _parent(root)
     pattern = _slashed(location[len(root) :]).lstrip("/")
-    return root, {file for choice in expand_braces(pattern) for file in _walk(root, choice.split("/"))}
+    return root, {file for choice in _expand_braces(pattern) for file in _walk(root, choice.split("/"))}
 
 
 def _walk(folder: str, parts: list[str], above: tuple[str, ...] = ()) -> Iterator[str]:
@@ -91,3 +99,37 @@ def _parent(location: str) -> str:
 
 def _slashed(location: str) -> str:
     return location.replace(os.sep, "/")
+
+
+def is_pattern(text: str) -> bool:
+    return re.search(r"[*?\[]", text) is not None or _BRACES.search(text) is not None
+
+
+def _expand_braces(pattern: str) -> list[str]:
+    if not _BRACES.search(pattern):
+        return [pattern]
+    import bracex
+
+    try:  # Escaped, because `\`, `${` and `{1..3}` are plain text in our patterns.
+        return bracex.expand(re.sub(r"[\\$.]", r"\\\g<0>", pattern), limit=_MAX_CHOICES)
+    except bracex.ExpansionLimitException:
+        raise UsageError(f"The pattern {pattern!r} has too many {{a,b}} choices. Use * or [] instead.") from None
+
+
+def clean(name: str) -> str:
+    """A member's name without any leading `./`."""
+    while name.startswith("./"):
+        name = name[2:].lstrip("/")
+    return name
+
+
+@lru_cache(maxsize=256)
+def matcher(pattern: str | None) -> Callable[[str], object]:
+    """A test of whole names. None matches every name, and a pattern also matches its own spelling."""
+    if pattern is None:
+        return lambda name: True
+    from wcmatch import glob
+
+    choices = [clean(choice).replace("\\", "\\\\") for choice in _expand_braces(pattern)]  # A backslash is literal.
+    regexes, _ = glob.translate(choices, flags=glob.GLOBSTAR | glob.FORCEUNIX, limit=0)
+    return re.compile("|".join([*regexes, re.escape(clean(pattern))])).fullmatch

@@ -7,7 +7,7 @@ from zlib import adler32
 
 from shardwright.registry._util.units import MB
 from shardwright.registry.errors import DataError
-from shardwright.registry.sources.patterns import clean
+from shardwright.registry.sources.paths import clean
 from shardwright.registry.sources.streams import BLOCK, damaged
 
 HEADER = 512

@@ -5,9 +5,8 @@ import logging
 import os
 import re
 import ssl
-import time
+from collections.abc import Callable
 from contextlib import suppress
-from email.utils import mktime_tz, parsedate_tz
 from html.parser import HTMLParser
 from urllib.parse import urlencode, urljoin, urlsplit
 
@@ -23,14 +22,15 @@ from shardwright.registry.sources.source import drive_id, redact
 log = logging.getLogger("shardwright")
 
 TIMEOUT = 30.0  # Seconds of silence.
-WAITS = (1.0, 2.0, 4.0, 8.0)  # Seconds between tries that bring the file no further.
-MOST_TRIES = 100
-LONGEST_WAIT = 120.0
+MAX_TRIES = 100
+MAX_RETRY_AFTER = 120.0
+# Waits 1, 2, 4 and 8 s; the first increment skips urllib3's immediate retry. `Transfer.run` drives it, not an adapter,
+# so that failures while reading the body share the budget, and progress resets it.
+RETRY = urllib3.Retry(total=5, backoff_factor=0.5, status_forcelist=(408, 425, 429, 500, 502, 503, 504)).increment()
 DRIVE = "https://drive.usercontent.google.com/download"
-_PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 
 
-class _Passing(Exception):
+class TransientError(Exception):
     """A failure that another try may not meet."""
 
     def __init__(self, reason: str, wait: float = 0) -> None:
@@ -41,50 +41,56 @@ class _Passing(Exception):
 class Transfer:
     """Brings `url` to the file `partial`, going on from what an earlier try left there.
 
-    `pinned` says that a hash will catch a wrong join, so that it can resume from a server that names no version.
+    `pinned` means that a hash will catch mixed versions, so it is safe to resume without an ETag or Last-Modified.
+    `pause` sleeps, and raises if the download has been cancelled.
     """
 
-    def __init__(self, url: str, partial: str, title: str, pinned: bool, most: int | None) -> None:
+    def __init__(
+        self, url: str, partial: str, title: str, pinned: bool, max_size: int | None, pause: Callable[[float], None]
+    ) -> None:
         file_id = drive_id(url)
         self._url = f"{DRIVE}?{urlencode({'id': file_id, 'export': 'download'})}" if file_id else url
-        self._partial, self._note = partial, partial + ".json"
-        self._title, self._pinned, self._most = title, pinned, most
+        self._partial, self._state_file = partial, partial + ".json"
+        self._title, self._pinned, self._max_size = title, pinned, max_size
+        self._pause = pause
         self.resumed = False
         self.gzipped = False  # The server declared `Content-Encoding: gzip`. The file holds the bytes as sent.
 
     def run(self) -> None:
-        waits, furthest = iter(WAITS), self._length()
+        retry, furthest = RETRY, self._length()
         with requests.Session() as session:
             session.headers.update({"Accept-Encoding": "identity", "User-Agent": "shardwright"})
-            for tries in range(1, MOST_TRIES + 1):
+            for tries in range(1, MAX_TRIES + 1):
                 try:
-                    self._try(session)
-                    storage.delete(self._note)
+                    self._attempt(session)
+                    storage.delete(self._state_file)
                     return
-                except _Passing as failure:
-                    if self._resumable()[0] > furthest:
-                        waits, furthest = iter(WAITS), self._length()
-                    wait = next(waits, None)
-                    if failure.wait > LONGEST_WAIT:
-                        raise DownloadError(f"{failure}; it asks to try again in {failure.wait:.0f} s") from None
-                    if wait is None or tries == MOST_TRIES:
+                except TransientError as failure:
+                    if self._resume_point()[0] > furthest:
+                        retry, furthest = RETRY, self._length()
+                    if failure.wait > MAX_RETRY_AFTER:
+                        message = f"{failure}; it asks to try again in {failure.wait:.0f} s or more"
+                        raise DownloadError(message) from None
+                    if not retry.total or tries == MAX_TRIES:
                         raise DownloadError(f"{failure} ({tries} tries)") from None
-                    log.warning("%s: %s. Trying again in %.0f s.", self._title, failure, max(wait, failure.wait))
-                    time.sleep(max(wait, failure.wait))
+                    retry = retry.increment()
+                    wait = max(retry.get_backoff_time(), failure.wait)
+                    log.warning("%s: %s. Trying again in %.0f s.", self._title, failure, wait)
+                    self._pause(wait)
 
-    def _try(self, session: requests.Session) -> None:
-        start, version = self._resumable()
+    def _attempt(self, session: requests.Session) -> None:
+        start, version = self._resume_point()
         headers = {"Range": f"bytes={start}-", **({"If-Range": version} if version else {})} if start else {}
         try:
             with self._get(session, headers) as response:
                 self._receive(response, start, version)
         except (requests.exceptions.SSLError, requests.TooManyRedirects, ValueError) as error:
-            if isinstance(_innermost(error), ssl.SSLEOFError | ssl.SSLZeroReturnError):  # Dropped in the handshake.
-                raise _Passing(_reason(error)) from None
+            if isinstance(_root_cause(error), ssl.SSLEOFError | ssl.SSLZeroReturnError):  # Dropped in the handshake.
+                raise TransientError(_reason(error)) from None
             advice = "; to trust another authority, set REQUESTS_CA_BUNDLE" if "CERTIFICATE" in str(error) else ""
             raise DownloadError(_reason(error) + advice) from None
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-            raise _Passing(_reason(error)) from None
+            raise TransientError(_reason(error)) from None
 
     def _get(self, session: requests.Session, headers: dict[str, str]) -> requests.Response:
         variables = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
@@ -101,7 +107,7 @@ class Transfer:
         is_page = "text/html" in response.headers.get("Content-Type", "")
         if response.ok and is_page and self._url.startswith(DRIVE) and "Content-Disposition" not in response.headers:
             with response:
-                return get(_confirmed(response))
+                return get(_confirmation_url(response))
         return response
 
     def _receive(self, response: requests.Response, start: int, version: str | None) -> None:
@@ -117,46 +123,47 @@ class Transfer:
             self.resumed = start > 0
         elif status in (206, 416):
             storage.delete(self._partial)
-            raise _Passing("the server did not resume where the download had stopped")
+            raise TransientError("the server did not resume where the download had stopped")
         elif status == 200:
             start, self.resumed = 0, False
             storage.delete(self._partial)
-            storage.write(self._note, json.dumps([current, not self.gzipped]).encode(), durable=False)
+            storage.write(self._state_file, json.dumps([current, not self.gzipped]).encode(), durable=False)
         else:
             reason = f"HTTP {status} {response.reason}"
             if re.search("html|xml", headers.get("Content-Type", "")):
-                reason += ", with a web page in place of the file"
-            if status in _PASSING_STATUSES:
-                raise _Passing(reason, _retry_after(headers.get("Retry-After", "")))
+                reason += ", with a web page instead of the file"
+            if RETRY.is_retry("GET", status):
+                raise TransientError(reason, _retry_after(headers.get("Retry-After", "")))
             raise DownloadError(reason)
         with open(self._partial, "ab") as file, progress(self._title, total, "bytes") as advance:
             advance(start)
-            # read1 hands over what has arrived, so that a stall loses none of it.
+            # read1 returns what has arrived so far, so a stall loses no data.
             read = getattr(response.raw, "read1", response.raw.read)
             while block := read(256 * KB, decode_content=False):
                 advance(file.write(block))
-                if self._most is not None and file.tell() > self._most:
+                self._pause(0)
+                if self._max_size is not None and file.tell() > self._max_size:
                     break
             received = file.tell()
-        if self._most is not None and received > self._most:
+        if self._max_size is not None and received > self._max_size:
             storage.delete(self._partial)
-            raise DownloadError(f"it sends far more than the pinned size: over {self._most:,} bytes")
+            raise DownloadError(f"the server sent far more than the pinned size: over {self._max_size:,} bytes")
         if total is not None and received != total:
-            raise _Passing(f"the connection closed after {received:,} of {total:,} bytes")
+            raise TransientError(f"the connection closed after {received:,} of {total:,} bytes")
 
     def _length(self) -> int:
         return os.path.getsize(self._partial) if os.path.exists(self._partial) else 0
 
-    def _resumable(self) -> tuple[int, str | None]:
+    def _resume_point(self) -> tuple[int, str | None]:
         """Where to go on from, and the version of the file that the bytes so far belong to."""
         with suppress(OSError, ValueError):
-            version, stable = json.loads(storage.read(self._note))
+            version, stable = json.loads(storage.read(self._state_file))
             if stable and (version or self._pinned):
                 return self._length(), version
         return 0, None
 
 
-class _Form(HTMLParser):
+class _FormParser(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.action = ""
@@ -170,9 +177,9 @@ class _Form(HTMLParser):
             self.fields[given["name"]] = given.get("value", "")
 
 
-def _confirmed(page: requests.Response) -> str:
+def _confirmation_url(page: requests.Response) -> str:
     """The URL behind the "Download anyway" button that Drive shows for a large file."""
-    form = _Form()
+    form = _FormParser()
     form.feed(page.raw.read(MB, decode_content=True).decode(errors="replace"))
     action = urljoin(page.url, form.action)
     if ("confirm" in form.fields or "confirm=" in action) and urlsplit(action)[:2] == urlsplit(page.url)[:2]:
@@ -184,15 +191,12 @@ def _confirmed(page: requests.Response) -> str:
 
 
 def _retry_after(value: str) -> float:
-    if value.isdecimal():
-        return float(value)
-    with suppress(ValueError, OverflowError):
-        if date := parsedate_tz(value):  # A date that names no zone is in GMT.
-            return mktime_tz(date) - time.time()
+    with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        return RETRY.parse_retry_after(value)
     return 0
 
 
-def _innermost(error: BaseException) -> BaseException:
+def _root_cause(error: BaseException) -> BaseException:
     while cause := error.__cause__ or error.__context__:
         error = cause
     return error
@@ -202,8 +206,8 @@ def _reason(error: BaseException) -> str:
     """The innermost cause, which says it best."""
     through = "through the proxy: " if isinstance(error, requests.exceptions.ProxyError) else ""
     if isinstance(error, requests.exceptions.InvalidURL | urllib3.exceptions.LocationParseError):
-        return "the URL, or the proxy's, is malformed"  # The library's words would quote any password in it.
-    error = _innermost(error)
+        return "the URL, or the proxy's, is malformed"  # The library's message would show any password in it.
+    error = _root_cause(error)
     if isinstance(error, TimeoutError):
         return f"{through}timed out after {TIMEOUT:g} s of silence"
     if isinstance(error, urllib3.exceptions.IncompleteRead):

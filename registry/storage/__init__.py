@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, TypeVar
@@ -182,8 +183,11 @@ def has_lost_lock(location: str) -> bool:
 
 
 @contextmanager
-def locked(location: str, purpose: str) -> Iterator[None]:
-    """Hold the lock at `location`, waiting for any other holder; a holder's death frees it. At a URL it is a lease."""
+def locked(location: str, purpose: str, sleep: Callable[[float], None] = time.sleep) -> Iterator[None]:
+    """Hold the lock at `location`, waiting for any other holder. It is freed if its holder dies.
+
+    At a URL the lock is a lease. For a local lock, `sleep` is called between attempts, and may raise to give up.
+    """
     if is_remote(location):
         with lease.leased(location, purpose):
             yield
@@ -197,7 +201,10 @@ def locked(location: str, purpose: str) -> Iterator[None]:
             lock.acquire(timeout=0)
         except filelock.Timeout:
             log.info("Waiting for another process that is %s (it holds %s).", purpose, location)
-            lock.acquire()
+        while not lock.is_locked:
+            sleep(0.05)
+            with suppress(filelock.Timeout):
+                lock.acquire(timeout=0)
     except (OSError, NotImplementedError) as error:
         raise Error(
             f"Cannot lock {location} for {purpose}: {error}. "

@@ -1,6 +1,6 @@
 """Vocabularies: descriptions that problems declare, and the encoders that turn text into ids."""
 
-from shardwright.registry.vocab.base import Encoder, Vocab, merge_counts
+from shardwright.registry.vocab.base import Encoder, Vocab, VocabOf, merge_counts
 from shardwright.registry.vocab.characters import ByteEncoder, Bytes, CharacterEncoder, Characters
 from shardwright.registry.vocab.embeddings import embedding_matrix, load_embeddings
 from shardwright.registry.vocab.files import (
@@ -32,6 +32,7 @@ __all__ = [
     "TokenEncoder",
     "Tokens",
     "Vocab",
+    "VocabOf",
     "embedding_matrix",
     "get_or_generate_vocab",
     "join_runs",

@@ -1,4 +1,4 @@
-"""What every vocabulary offers: a description that problems declare, and an encoder that it loads."""
+"""The base classes: a `Vocab` is the description that a problem declares, and it loads an `Encoder`."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.sources.text import read_text
-from shardwright.registry.vocab.arrays import count_table, numbers, to_strings
+from shardwright.registry.vocab.buffers import count_table, numbers, to_strings
 
 PAD, EOS, UNKNOWN = "<pad>", "<EOS>", "<unk>"
 
@@ -141,3 +141,22 @@ def file_lines(content: bytes, origin: str) -> list[str]:
     """Split a vocabulary file into lines. Only LF ends a line; a BOM and every CR are dropped."""
     text = read_text(io.BytesIO(content), origin).replace("\r", "")
     return text.removesuffix("\n").split("\n") if text else []
+
+
+@dataclass(frozen=True)
+class VocabOf(Vocab):
+    """The vocabulary of `problem` (a name or an instance), learnt from that problem's text where it is not there yet.
+
+    `feature` says which, where that problem has several. A build puts the real description in its place.
+    """
+
+    kind: ClassVar[str] = "borrowed"
+
+    problem: Any
+    feature: str | None = None
+
+    def file_name(self, stem: str) -> str | None:
+        raise UsageError("VocabOf names another problem's vocabulary, which only a build can look up.")
+
+    def load(self, content: bytes, origin: str) -> Encoder:
+        raise UsageError("VocabOf names another problem's vocabulary, which only a build can look up.")

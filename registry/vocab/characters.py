@@ -10,8 +10,8 @@ from typing import ClassVar
 from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.errors import DataError, short_repr
 from shardwright.registry.records.columns import Array, contents, offsets_of
-from shardwright.registry.vocab.arrays import code_points, count_table, id_lists, numbers, to_strings
 from shardwright.registry.vocab.base import EOS, PAD, UNKNOWN, Encoder, ListEncoder, Vocab, file_lines, most_frequent
+from shardwright.registry.vocab.buffers import code_points, count_table, id_lists, numbers, to_strings
 
 _RESERVED = (PAD, EOS, UNKNOWN)
 

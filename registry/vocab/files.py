@@ -13,9 +13,8 @@ from shardwright.registry import storage
 from shardwright.registry._util.lazy import pa
 from shardwright.registry._util.units import MB
 from shardwright.registry.errors import DataError, UsageError, did_you_mean, short_repr
-from shardwright.registry.vocab.arrays import to_strings
-from shardwright.registry.vocab.base import Encoder, Vocab, file_lines, merge_counts
-from shardwright.registry.vocab.borrowed import VocabOf
+from shardwright.registry.vocab.base import Encoder, Vocab, VocabOf, file_lines, merge_counts
+from shardwright.registry.vocab.buffers import to_strings
 from shardwright.registry.vocab.characters import Bytes, Characters, begins_like_characters
 from shardwright.registry.vocab.pretrained import HuggingFace, SentencePiece
 from shardwright.registry.vocab.subwords import Subwords, begins_like_subwords

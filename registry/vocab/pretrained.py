@@ -12,8 +12,8 @@ from shardwright.registry._util import lazy
 from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError, UsageError
 from shardwright.registry.records.columns import offsets_of
-from shardwright.registry.vocab.arrays import id_lists
 from shardwright.registry.vocab.base import EOS, PAD, Encoder, Vocab
+from shardwright.registry.vocab.buffers import id_lists
 
 # A tokenizer.json does not say which token ends a text. These are the usual names.
 _EOS_NAMES = ("</s>", "<|endoftext|>", "<|end_of_text|>", "<eos>", EOS, "[EOS]", "[SEP]")

@@ -11,7 +11,7 @@ from functools import cache
 
 from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.records.columns import Array, contents
-from shardwright.registry.vocab.arrays import code_points, count_table, numbers, strings
+from shardwright.registry.vocab.buffers import code_points, count_table, numbers, strings
 from shardwright.registry.vocab.unicode11 import letter_and_number_ranges
 
 _SPACE = 32

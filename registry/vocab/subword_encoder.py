@@ -1,27 +1,32 @@
-"""Text to subword ids and back, as T2T does it."""
+"""Encoding text as subword ids and decoding it, exactly as T2T does: escape each run, then match greedily."""
 
 from __future__ import annotations
 
+import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
 
 from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry._util.units import MB
 from shardwright.registry.errors import DataError
-from shardwright.registry.records.columns import binaries
-from shardwright.registry.vocab.arrays import arrow, lay_out, numbers, to_binaries, to_strings
+from shardwright.registry.records.columns import Array, binaries, offsets_of
 from shardwright.registry.vocab.base import ListEncoder
-from shardwright.registry.vocab.escaping import ESCAPE_CHARACTERS, escape, escape_all, unescape
+from shardwright.registry.vocab.buffers import arrow, code_points, lay_out, numbered, numbers, to_binaries, to_strings
 from shardwright.registry.vocab.runs import join_runs, split_batch, split_runs
-from shardwright.registry.vocab.trie import Trie
 
 _CACHED_RUNS = 2**18
 _CACHED_RUN_LENGTH = 32
 _CACHED_BYTES = 32 * MB
 _MANY_RUNS = 500  # From so many runs on, the trie is quicker than Python,
 _LONG_RUN = 2000  # unless they are longer than this: it looks for a match at every position, which repeats make slow.
+ESCAPE_CHARACTERS = frozenset("\\_u;0123456789")
+_ALWAYS_ESCAPED = "\\_\n"
+_ESCAPE = re.compile(r"\\u|\\\\|\\([0-9]+);")
+_UNDEFINED = "\u3013"  # What T2T gives for a number that is no character.
+_POINTS = 0x110000
+_FEW = 32  # Below so many runs, a step in NumPy costs more than in Python.
 
 
 class SubwordEncoder(ListEncoder):
@@ -105,3 +110,90 @@ class SubwordEncoder(ListEncoder):
     @cached_property
     def _trie(self) -> Trie:
         return Trie(self.ids)
+
+
+def escape(run: str, alphabet: Set[str]) -> str:
+    run = run.replace("\\", "\\\\").replace("_", "\\u")
+    if "\n" in run or not alphabet >= set(run):
+        run = "".join([c if c in alphabet and c != "\n" else f"\\{ord(c)};" for c in run])
+    return run + "_"
+
+
+def escape_all(runs: Iterable[str], alphabet: Set[str]) -> str:
+    """The escaped runs, end to end."""
+    plain = re.compile(f"[{re.escape(''.join(sorted(alphabet - set(_ALWAYS_ESCAPED))))}]*").fullmatch
+    return "".join([run + "_" if plain(run) else escape(run, alphabet) for run in runs])
+
+
+def unescape(escaped: str) -> str:
+    """The run that `escaped` spells, with or without its final `_`."""
+    return _ESCAPE.sub(_character, escaped.removesuffix("_"))
+
+
+def _character(match: re.Match[str]) -> str:
+    if match[1] is None:
+        return "_" if match[0] == "\\u" else "\\"
+    try:
+        return chr(int(match[1]))
+    except (ValueError, OverflowError):
+        return _UNDEFINED
+
+
+class Trie:
+    """Level n has the distinct prefixes of n + 1 characters, each as (its parent's index, its last code point)."""
+
+    def __init__(self, ids: Mapping[str, int]) -> None:
+        points = code_points("".join(ids))
+        lengths = np.fromiter(map(len, ids), np.int64, len(ids))
+        entry_ids = np.fromiter(ids.values(), np.int32, len(ids))
+        starts, entries = offsets_of(lengths), np.flatnonzero(lengths)
+        nodes = np.zeros(len(entries), np.int64)
+        self._levels: list[tuple[pa.Array, Array]] = []
+        while entries.size:
+            depth = len(self._levels)
+            keys, nodes = numbered(nodes * _POINTS + points[starts[entries] + depth], len(ids) * _POINTS)
+            whole = lengths[entries] == depth + 1
+            id_of_node = np.full(len(keys), -1, np.int32)
+            id_of_node[nodes[whole]] = entry_ids[entries[whole]]
+            self._levels.append((arrow(keys), id_of_node))
+            entries, nodes = entries[~whole], nodes[~whole]
+
+    def segment(self, text: str) -> tuple[Array, Array]:
+        """The ids of escaped runs that stand end to end in `text`, and the offset of each run's ids.
+
+        A character that no entry fits gets the id -1.
+        """
+        points = code_points(text)
+        is_last = points == ord("_")
+        ids, steps = np.full(len(points), -1, np.int32), np.ones(len(points), np.int32)
+        at, keys = np.arange(len(points)), points.astype(np.int64)
+        for depth, (known, id_of_node) in enumerate(self._levels):
+            found = pc.index_in(arrow(keys), value_set=known)
+            at, nodes = at[numbers(pc.indices_nonzero(found.is_valid()))], numbers(found.drop_null())
+            matched = id_of_node[nodes]
+            whole = np.flatnonzero(matched >= 0)
+            ids[at[whole]], steps[at[whole]] = matched[whole], depth + 1
+            going = np.flatnonzero(~is_last[depth:][at])
+            if not going.size:
+                break
+            at = at[going]
+            keys = nodes[going].astype(np.int64) * _POINTS + points[depth + 1 :][at]
+        bounds = np.concatenate([[0], np.flatnonzero(is_last) + 1])
+        visited = np.sort(walk(steps, bounds[:-1], bounds[1:]))
+        return ids[visited], np.searchsorted(visited, bounds)
+
+
+def walk(steps: Array, starts: Array, ends: Array) -> Array:
+    """The positions that are visited, in no order, on going from each start to its end by the step at each position."""
+    visited = []
+    while len(starts) > _FEW:
+        visited.append(starts)
+        starts = starts + steps[starts]
+        going = np.flatnonzero(starts < ends)
+        starts, ends = starts[going], ends[going]
+    rest, step = [], steps.data
+    for position, end in zip(starts.tolist(), ends.tolist(), strict=True):
+        while position < end:
+            rest.append(position)
+            position += step[position]
+    return np.concatenate([*visited, np.array(rest, starts.dtype)])

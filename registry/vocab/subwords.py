@@ -11,12 +11,11 @@ from typing import ClassVar
 from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.errors import DataError, join_truncated, short_repr
 from shardwright.registry.records.columns import Array
-from shardwright.registry.vocab.arrays import arrow, numbers
 from shardwright.registry.vocab.base import EOS, PAD, Vocab, file_lines
-from shardwright.registry.vocab.escaping import ESCAPE_CHARACTERS, escape
+from shardwright.registry.vocab.buffers import arrow, numbers
 from shardwright.registry.vocab.learner import SubwordLearner, is_near
 from shardwright.registry.vocab.runs import count_runs
-from shardwright.registry.vocab.subword_encoder import SubwordEncoder
+from shardwright.registry.vocab.subword_encoder import ESCAPE_CHARACTERS, SubwordEncoder, escape
 
 log = logging.getLogger("shardwright")
 

@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 from shardwright.registry import storage
 from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.errors import DataError, UsageError, short_repr
-from shardwright.registry.vocab.arrays import arrow, count_table, lay_out, numbers, to_binaries
 from shardwright.registry.vocab.base import EOS, PAD, UNKNOWN, ListEncoder, Vocab, file_lines, most_frequent
+from shardwright.registry.vocab.buffers import arrow, count_table, lay_out, numbers, to_binaries
 from shardwright.registry.vocab.subwords import begins_like_subwords
 
 Replacements = str | os.PathLike[str] | Mapping[str, str] | Iterable[tuple[str, str]]

@@ -14,6 +14,9 @@ class Hooked(registry.Problem):
 
 class Flag(registry.Tensor): ...
 
+class Words(registry.Tokens):
+    kind = "full.words"
+
 class OneByOne(registry.Runner):
     workers = 1
     def map(self, function, tasks):
@@ -24,6 +27,8 @@ class OneByOne(registry.Runner):
 def register_problems(register): register(Hooked)
 @registry.hookimpl
 def register_features(register): register(Flag)
+@registry.hookimpl
+def register_vocabs(register): register(Words)
 @registry.hookimpl
 def register_commands(register): register(click.Command("greet", callback=lambda: print("hello")))
 @registry.hookimpl
@@ -50,6 +55,11 @@ FAULTS = {
     "argument": (hook("after_build(data)", "pass"), "'data'"),
     "instance": (hook("register_problems(register)", "register(registry.Problem())"), "subclass of registry.Problem"),
     "feature": (hook("register_features(register)", "register(dict)"), "subclass of registry.Feature"),
+    "vocab": (hook("register_vocabs(register)", "register(type('V', (registry.Tokens,), {}))"), "needs its own name"),
+    "kind": (
+        hook("register_vocabs(register)", "register(type('V', (registry.Tokens,), {'kind': 'bytes'}))"),
+        "belongs",
+    ),
     "runner": (hook("register_runners(register)", "register('local', print)"), "runner 'local' already"),
     "command": (hook("register_commands(register)", "register(click.Command('build'))"), "command 'build' already"),
 }
@@ -73,6 +83,7 @@ def test_every_hook_is_called_and_listed(shop):
         "failed_at": None,
         "problems": ["hooked"],
         "features": ["Flag"],
+        "vocabs": ["full.words"],
         "commands": ["greet"],
         "runners": ["one_by_one"],
         "hooks": ["after_build", "before_import", "resolve_name"],
@@ -101,6 +112,41 @@ def test_a_plugin_that_fails_is_reported_adds_nothing_and_stops_no_other(shop):
     assert "Warning: The plugin raises of raises failed to load" in built.stderr
     assert "Traceback" not in built.stderr
     assert "no_such_library" in shop.run("build", "from_broken", code=2).stderr.splitlines()[-1]
+
+
+CUSTOM_VOCAB = """
+from dataclasses import dataclass
+from shardwright import registry
+
+@dataclass(frozen=True)
+class Upper(registry.Tokens):
+    kind = "custom.upper"
+    suffix: str = ""
+    def learn(self, counts): return super().learn(counts) + self.suffix.encode()
+
+@registry.register
+class Shout(registry.Problem):
+    features = {"text": registry.Text(Upper(suffix="EXTRA"))}
+    def generator(self, split, context): yield {"text": "a b"}
+
+@registry.hookimpl
+def register_vocabs(register): register(Upper)
+"""
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_a_custom_vocabulary_round_trips_through_the_manifest(shop, installed):
+    shop.write({"custom.py": CUSTOM_VOCAB})
+    flags = () if installed else ("--import", "custom.py")
+    if installed:
+        shop.add_plugin("custom", CUSTOM_VOCAB)
+    shop.run("build", "shout", "--data-dir", "data", "--workers", 2, *flags)
+    assert "a b" in shop.run("show", "shout", "--data-dir", "data", *flags).stdout
+    read = "from shardwright import registry; print(registry.load('shout', 'data').features['text'].vocab.suffix)"
+    if installed:
+        assert shop.python("-c", read).stdout == "EXTRA\n"
+    else:
+        assert "Unknown vocabulary kind 'custom.upper'" in shop.python("-c", read, code=1).stderr
 
 
 def test_the_listing_for_people(shop):

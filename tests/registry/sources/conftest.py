@@ -11,7 +11,7 @@ def direct_and_impatient(monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith(("_proxy", "_ca_bundle", "ssl_cert_file", "_max_expansion")):
             monkeypatch.delenv(name)
-    monkeypatch.setattr(web, "WAITS", (0, 0))
+    monkeypatch.setattr(web, "RETRY", web.RETRY.new(total=2, backoff_factor=0))
 
 
 @pytest.fixture

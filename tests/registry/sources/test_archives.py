@@ -14,7 +14,8 @@ import pytest
 import zstandard
 
 from shardwright.registry.errors import DataError, Error, UsageError
-from shardwright.registry.sources import Source, limits, open_decompressed, tar, unpack
+from shardwright.registry.records.framing import header_for
+from shardwright.registry.sources import Source, compression, open_decompressed, tar, unpack
 
 CODECS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstandard.compress}
 MEMBERS = {"d/b.txt": b"b1\nb2\n", "d/a.txt": b"a1\na2\n", "d/e/c.gz": gzip.compress(b"inner"), "empty": b""}
@@ -164,7 +165,7 @@ def test_streams_end_to_end(saved, kind):
             saved(broken).read()
 
 
-@pytest.mark.parametrize("magic", [b"\x1f\x8b", b"\x1f\x8b\x08\0\0\0\0\0", b"BZh9", b"\x28\xb5\x2f\xfd", b"PK\x03\x04"])
+@pytest.mark.parametrize("magic", [b"\x1f\x8b", header_for(0x088B1F), b"BZh9", b"\x50\x2a\x4d\x18", b"PK\x03\x04"])
 def test_binary_file_that_begins_like_a_magic_number(magic, saved):
     for seed in range(300):
         content = magic + random.Random(seed).randbytes(3000)
@@ -174,7 +175,7 @@ def test_binary_file_that_begins_like_a_magic_number(magic, saved):
 
 @pytest.mark.parametrize("kind", [kind for kind in PACKERS if kind != "tar"])
 def test_bomb(saved, monkeypatch, cache, kind):
-    monkeypatch.setattr(limits, "ALWAYS_ALLOWED", 1000)
+    monkeypatch.setattr(compression, "ALWAYS_ALLOWED", 1000)
     files = saved(PACKERS[kind]({"a": bytes(2_000_000)}))
     for read in (files.read, files.unpacked, lambda: everything(files)):
         with pytest.raises(DataError, match="SHARDWRIGHT_MAX_EXPANSION"):

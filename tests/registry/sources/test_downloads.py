@@ -16,6 +16,7 @@ from shardwright.registry import storage
 from shardwright.registry._util.hashes import sha256
 from shardwright.registry.errors import DownloadError, UsageError
 from shardwright.registry.sources import Fetcher, Source, maybe_download, web
+from shardwright.registry.sources.fetcher import Download
 from support.servers import serve
 
 DATA = random.Random(0).randbytes(100_000)
@@ -135,7 +136,7 @@ def test_silence_times_out(server, fetch, monkeypatch):
 
 def test_retry_after(server, fetch, monkeypatch):
     waits = []
-    monkeypatch.setattr(web.time, "sleep", waits.append)
+    monkeypatch.setattr(Download, "_pause", lambda self, seconds: seconds and waits.append(seconds))
     assert fetch(Source(server.on("/a", status(429, headers={"Retry-After": 7}), DATA))).read() == DATA
     assert waits[0] == 7
     distant = status(503, headers={"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"})
@@ -294,3 +295,11 @@ def test_source_declarations():
     for arguments in wrong:
         with pytest.raises(UsageError):
             Source(**arguments)
+
+
+def test_a_cancelled_download_stops_and_leaves_no_file(server, cache):
+    download = Download(Source(server.on("/a", DATA)), str(cache), None, False, False)
+    download.cancelled.set()
+    with pytest.raises(KeyboardInterrupt):
+        download.run()
+    assert not (cache / "a").exists()

@@ -7,6 +7,7 @@ from shardwright.registry import storage
 from shardwright.registry._util.hashes import sha256
 from shardwright.registry.errors import DownloadError
 from shardwright.registry.sources import Fetcher, Source, digests
+from shardwright.registry.sources.paths import matcher
 
 NAMES = ["a.txt", "b.csv", "b[1].txt", "b1.txt", "s[x]/c.txt", "sub/c.txt", "sub/deep/d.txt"]
 
@@ -45,6 +46,12 @@ def test_globs(root, fetch, pattern, names):
     assert files.names() == sorted(names)
     assert all(data.decode().endswith(str(path)) for path, data in files.members())
     assert all((files.unpacked() / name).read_bytes() == files.read(name) for name in names)
+
+
+@pytest.mark.parametrize("start", ["a\\b", "$", "!a", "-a", "@(a|b)", "~", "{1..2}"])
+def test_other_shell_syntax_is_plain_text(start):
+    matches = matcher(start + "{x,y}*")
+    assert matches(start + "x.txt") and not any(map(matches, ["ax.txt", "abx.txt", "bx.txt", "1x.txt"]))
 
 
 def test_several_paths_keep_their_order(root, fetch):

@@ -1,11 +1,12 @@
 import io
+import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from shardwright.registry.errors import DataError, UsageError
-from shardwright.registry.sources import read_lines
+from shardwright.registry.sources import as_utf8, is_sequential, read_lines, read_text
 
 
 class Dribble(io.BytesIO):
@@ -56,3 +57,35 @@ def test_wrong_encodings(saved):
 def test_a_file_of_old_mac_lines_is_not_taken_for_one_line(saved):
     with pytest.raises(DataError, match="CR alone"):
         list(saved(b"one\rtwo\r").lines())
+
+
+def some_text(seed, alphabet):
+    rng = random.Random(seed)
+    return "id,text\n" + "".join(rng.choices(alphabet, k=rng.choice([5, 200, 40_000])))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("alphabet", ["0123,.\n", "café au lait\r\n", "猫が好き, a cat\n", "a😀 b,c\n"])
+def test_every_utf_becomes_utf8_with_or_without_a_bom(encoding, alphabet):
+    for seed in range(6):
+        text = some_text(seed, alphabet)
+        for bom in ("", "\ufeff"):
+            file = as_utf8(io.BytesIO((bom + text).encode(encoding)), "f")
+            assert file.read() == text.encode()
+            assert is_sequential(file) == (encoding != "utf-8")
+
+
+@pytest.mark.parametrize("alphabet", ["abcdefghij ,\n\0", "café au lait\n"])
+def test_stray_nuls_and_latin_1_are_not_mistaken_for_utf16(alphabet):
+    for content in [b"a\0b\n", *(some_text(seed, alphabet).encode("latin-1") for seed in range(30))]:
+        assert as_utf8(io.BytesIO(content), "f").read() == content
+        if content.isascii():
+            assert read_text(io.BytesIO(content), "f") == content.decode()
+        else:
+            line = content[: content.index(b"\xe9")].count(b"\n") + 1
+            with pytest.raises(DataError, match=f"line {line}: 0xE9"):
+                read_text(io.BytesIO(content), "f")
+
+
+def test_undecodable_bytes_stay_invalid_in_their_own_row():
+    assert as_utf8(io.BytesIO(b"\xe9\n\x81\nb\n"), "f", "cp1252").read() == "é\n".encode() + b"\xff\nb\n"

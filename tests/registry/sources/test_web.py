@@ -30,13 +30,15 @@ def test_chunked_encoding_overrides_the_length(server, fetch):
 
 
 @pytest.mark.skipif(not hasattr(time, "tzset"), reason="the time zone cannot be set")
-@pytest.mark.parametrize("date", ["Sun Sep  9 01:46:40 2001", "Sun, 09 Sep 2001 01:46:40 GMT"])
+@pytest.mark.parametrize("date", ["%a %b %d %H:%M:%S %Y", "%a, %d %b %Y %H:%M:%S GMT"])
 def test_retry_after_is_in_gmt(date):
     try:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TZ", "EST5")
             time.tzset()
-            assert web._retry_after(date) + time.time() == pytest.approx(10**9, abs=60)
+            assert web._retry_after(time.strftime(date, time.gmtime(time.time() + 3000))) == pytest.approx(
+                3000, abs=600
+            )
     finally:
         time.tzset()
 

@@ -6,7 +6,7 @@ import pytest
 
 from shardwright.registry.errors import DataError, DownloadError, UsageError
 from shardwright.registry.sources import Fetcher
-from shardwright.registry.vocab import SubwordEncoder, Tokens, embedding_matrix, load_embeddings, vectors
+from shardwright.registry.vocab import SubwordEncoder, Tokens, embedding_matrix, embeddings, load_embeddings
 
 TEXT = 'red 1 2 3\n" 4 -5e-1 6\né\u00a0x 7 8 9\n'.encode()
 WORDS, ROWS = ["red", '"', "é\u00a0x"], [[1, 2, 3], [4, -0.5, 6], [7, 8, 9]]
@@ -46,7 +46,7 @@ def test_every_format_gives_the_same_vectors(saved, content, pack):
 
 
 def test_rows_may_cross_blocks_and_hold_spaces_and_newlines(saved, monkeypatch):
-    monkeypatch.setattr(vectors, "_BLOCK", 100)
+    monkeypatch.setattr(embeddings, "_BLOCK", 100)
     rows = np.frombuffer(bytes(np.random.default_rng(0).choice([10, 32, 49, 63], 2400).tolist()), "<f4").reshape(-1, 3)
     words = [f"w{number}" for number in range(len(rows))]
     text = "".join(f"{word} {' '.join(map(str, row))}\n" for word, row in zip(words, rows, strict=True))

@@ -229,7 +229,7 @@ def test_damaged_and_foreign_files_are_refused():
             Subwords().load(content, "x")
     with pytest.raises(DataError, match="cut short"):
         Subwords().load(b"'<pad>_'\n'<EOS>_'\n'the_'\n", "x")
-    with pytest.raises(DataError, match="line 2, is not UTF-8"):
+    with pytest.raises(DataError, match="line 2: 0xE9 .* as UTF-8"):
         Subwords().load(b"'<pad>_'\n'\xe9'\n", "x")
     lacking = SubwordEncoder(["xy", *"\\_u;0123456789"])
     for texts in (["x"], [*map(str, range(600)), "x"]):
