@@ -19,7 +19,7 @@ from shardwright.registry.errors import DataError, DownloadError, UsageError, jo
 from shardwright.registry.features import Feature
 from shardwright.registry.features.schema import describe_features
 from shardwright.registry.inspect.columns import read_columns
-from shardwright.registry.inspect.display import as_stored, decoded
+from shardwright.registry.inspect.display import decode_record, stored_values
 from shardwright.registry.inspect.shard_names import by_split, is_named_like_shard, stem_of
 from shardwright.registry.inspect.validate import Validator
 from shardwright.registry.records.columns import Column, kind_of, to_bytes, unpack
@@ -144,7 +144,11 @@ class Target:
 
     def decode(self, record: bytes) -> dict[str, Any]:
         """Decode a record to JSON values for display: text for ids, names for labels, and a summary for media."""
-        return decoded(record, self.features) if self.features else as_stored(record, scalars=parse_example(record))
+        return (
+            decode_record(record, self.features)
+            if self.features
+            else stored_values(record, scalars=parse_example(record))
+        )
 
     def read_columns(self, split: str | None = None) -> Iterator[ColumnBatch]:
         """Yield one split, or all of them, as batches of columns, file by file, and show a progress bar.
