@@ -1,4 +1,14 @@
-"""Users' own files: `shardwright convert`, and a Problem class for each format."""
+"""Convert a user's own files: `shardwright convert`, and a Problem class for each format.
+
+    inputs/    finds the files, and gives each a split and a label
+    formats/   reads them, a module per format; nested.py flattens nested values
+    rows/      the blocks of rows that every reader yields, and the bad rows among them
+    columns/   infers each column's type, and casts its values
+
+The input is read twice: `first_pass.py` checks it and decides on the features, then `Table.generator` casts the rows
+and yields them to the build. To add a format, subclass `Table` (or `Converter`, if it has no columns) in formats/, and
+add it to FORMATS below, to the extensions in inputs/files.py and to formats/detect.py.
+"""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -9,10 +19,10 @@ from shardwright.registry import hookimpl
 if TYPE_CHECKING:
     import click
 
-    from shardwright.plugins.convert.formats.arrays import Arrays
+    from shardwright.plugins.convert.formats.array_files import Arrays
+    from shardwright.plugins.convert.formats.class_folders import Images, Texts
     from shardwright.plugins.convert.formats.coco import Coco
     from shardwright.plugins.convert.formats.csv import Csv
-    from shardwright.plugins.convert.formats.folders import Images, Texts
     from shardwright.plugins.convert.formats.jsonl import JsonLines
     from shardwright.plugins.convert.formats.lines import Lines, Parallel
     from shardwright.plugins.convert.formats.parquet import Parquet
@@ -27,10 +37,10 @@ FORMATS = {
     "parquet": ("parquet", "Parquet"),
     "lines": ("lines", "Lines"),
     "parallel": ("lines", "Parallel"),
-    "texts": ("folders", "Texts"),
-    "images": ("folders", "Images"),
+    "texts": ("class_folders", "Texts"),
+    "images": ("class_folders", "Images"),
     "coco": ("coco", "Coco"),
-    "arrays": ("arrays", "Arrays"),
+    "arrays": ("array_files", "Arrays"),
     "tfrecord": ("tfrecord", "TFRecords"),
 }
 
@@ -44,6 +54,7 @@ def __getattr__(name: str) -> Any:
 
 @hookimpl
 def register_commands(register: "Callable[[click.Command], object]") -> None:
+    """Add `shardwright convert`."""
     from shardwright.plugins.convert.command import convert
 
     register(convert)

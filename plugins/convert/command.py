@@ -1,38 +1,37 @@
-"""`shardwright convert`."""
+"""The `shardwright convert` command."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import click
 
 from shardwright.plugins import convert as formats
-from shardwright.registry import Feature, Image, Label, Tensor, Text, UsageError
-from shardwright.registry.build.settings import Settings
-from shardwright.registry.cli.flags import build_flags, combine_flags
-from shardwright.registry.cli.output import pluralize, print_outcome, print_table
-from shardwright.registry.errors import join_truncated
+from shardwright.registry import Feature, UsageError, plugin_api
+from shardwright.registry.plugin_api import build_flags, pluralize, print_outcome, print_table
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
-def _names(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> list[str]:
-    """Names with commas between them. One that has a comma in it stands in double quotes."""
+def _parse_names(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    """Split comma-separated names. A name that contains a comma must be in double quotes."""
     import csv
 
     lines = [" ".join(value.splitlines()) for value in values]
     return [name.strip() for row in csv.reader(lines) for name in row]
 
 
-def _types(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+def _parse_types(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     for value in values:
         if "=" not in value:
             raise click.BadParameter(f"{value!r} is not of the form COLUMN=TYPE.")
     return dict(value.rsplit("=", 1) for value in values)
 
 
-def _vocabs(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
-    """Each column's file. The key "" is for all the others."""
+def _parse_vocabs(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    """Map columns to vocabulary files. The key "" is the default."""
     files = {}
     for value in values:
         names_column = "=" in value and not os.path.exists(value)
@@ -41,102 +40,93 @@ def _vocabs(context: click.Context, flag: click.Parameter, values: tuple[str, ..
     return files
 
 
-def _columns_flag(name: str, metavar: str, text: str) -> Any:
-    return click.option(name, metavar=metavar, multiple=True, callback=_names, help=text)
-
-
-# Their names are those of the formats' options.
-_option_flags = combine_flags(
-    _columns_flag("--columns", "A,B", "Keep only these columns."),
-    _columns_flag("--label", "COLUMN", "Store a column as class ids, with one map for all splits."),
-    _columns_flag("--tokenize", "COLUMN", "Store a column as the ids of a vocabulary."),
-    click.option("--vocab-size", type=int, metavar="N", help="Of the subwords that are learnt. [default: 32768]"),
-    click.option("--vocab", metavar="[COLUMN=]FILE", multiple=True, callback=_vocabs, help='A vocabulary, or "bytes".'),
-    click.option(
-        "--type",
-        "types",
-        metavar="COLUMN=TYPE",
-        multiple=True,
-        callback=_types,
-        help="In place of the guess: int, float, float64, text, json or image.",
-    ),
-    click.option("--missing", metavar="WORD", multiple=True, help="A word that stands for no value, such as NA."),
-    click.option("--on-error", type=click.Choice(["fail", "skip"]), help="skip lists bad rows in NAME.rejects.jsonl."),
-    click.option("--encoding", metavar="NAME", help="Of text with no byte-order mark. [default: utf-8]"),
-    click.option("--delimiter", metavar="CHARACTER", help="csv: the separator, or tab or space."),
-    click.option("--quotes/--no-quotes", default=None, help="csv: whether double quotes enclose cells."),
-    click.option("--header", type=click.IntRange(0), metavar="LINE", help="csv: the header's line; 0 for none."),
-    _columns_flag("--names", "A,B", "csv: the columns' names, where there is no header."),
-    click.option("--decimal", type=click.Choice([".", ","]), help="csv: the decimal mark; thousands may be set apart."),
-    click.option("--image-dir", metavar="DIR", help="Where a column's images are. [default: beside the table]"),
-    click.option("--resize", metavar="WxH|N", help="Make images this size, or shrink their longer side to N."),
-)
+def _columns_flag(name: str, metavar: str, text: str) -> Callable[[_F], _F]:
+    return click.option(name, metavar=metavar, multiple=True, callback=_parse_names, help=text)
 
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@click.option("--name", metavar="NAME", required=True, help="What the dataset and its files are called.")
-@click.option("--format", "format_name", type=click.Choice(list(formats.FORMATS)), help="[default: from the content]")
-@_option_flags
+@click.option("--name", metavar="NAME", required=True, help="Name of the dataset and its files.")
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(list(formats.FORMATS)),
+    help="Input format. [default: detected from the content]",
+)
+# Each of the next flags is named after the option that it sets on the format's class.
+@_columns_flag("--columns", "A,B", "Keep only these columns.")
+@_columns_flag("--label", "COLUMN", "Store a column as class ids, with the same ids in all splits.")
+@_columns_flag("--tokenize", "COLUMN", "Store a column as token ids.")
+@click.option("--vocab-size", type=int, metavar="N", help="Size of the subword vocabulary. [default: 32768]")
+@click.option(
+    "--vocab",
+    metavar="[COLUMN=]FILE",
+    multiple=True,
+    callback=_parse_vocabs,
+    help='An existing vocabulary file, or "bytes".',
+)
+@click.option(
+    "--type",
+    "types",
+    metavar="COLUMN=TYPE",
+    multiple=True,
+    callback=_parse_types,
+    help="Override the inferred type: int, float, float64, text, json or image.",
+)
+@click.option("--missing", metavar="WORD", multiple=True, help="Treat this word, such as NA, as a missing value.")
+@click.option(
+    "--on-error",
+    type=click.Choice(["fail", "skip"]),
+    help="Stop at a bad row, or skip it and list it in NAME.rejects.jsonl.",
+)
+@click.option("--encoding", metavar="NAME", help="Encoding of text without a byte-order mark. [default: utf-8]")
+@click.option("--delimiter", metavar="CHARACTER", help="csv: the separator, or tab or space.")
+@click.option("--quotes/--no-quotes", default=None, help="csv: whether double quotes enclose cells.")
+@click.option("--header", type=click.IntRange(0), metavar="LINE", help="csv: the header's line number, or 0 for none.")
+@_columns_flag("--names", "A,B", "csv: column names, for a file without a header.")
+@click.option(
+    "--decimal", type=click.Choice([".", ","]), help="csv: the decimal mark; also allows thousands separators."
+)
+@click.option("--image-dir", metavar="DIR", help="Folder that image paths are relative to. [default: the table's]")
+@click.option("--resize", metavar="WxH|N", help="Resize images to WxH, or shrink their longer side to N.")
 @click.option("--dry-run", is_flag=True, help="Check all rows and print the types, but write nothing.")
 @build_flags
 def convert(paths: tuple[str, ...], format_name: str | None, dry_run: bool, **flags: Any) -> None:
-    """Turn your own files into a dataset.
+    """Convert your own files into a dataset.
 
     A PATH is a file, folder, archive, glob or URL; SPLIT=PATH names its split, and SOURCE,TARGET is parallel text.
     """
-    from shardwright.plugins.convert.detect import detect_format
-    from shardwright.plugins.convert.inputs import by_split
-    from shardwright.registry.build.builder import build
+    from shardwright.plugins.convert.formats.detect import detect_format
+    from shardwright.plugins.convert.inputs.files import group_by_split
 
-    given = {name: flags.pop(name) for name in list(flags) if name not in Settings.__dataclass_fields__}
+    given = {name: flags.pop(name) for name in list(flags) if name not in plugin_api.Settings.__dataclass_fields__}
     options = {name: value for name, value in given.items() if value not in (None, (), [], {})}
-    settings, named = Settings(**flags), by_split(list(paths))
+    settings, named = plugin_api.Settings(**flags), group_by_split(list(paths))
     format_name = format_name or detect_format(dict(named), settings.fetcher, flags["name"], options.get("encoding"))
     cls = getattr(formats, formats.FORMATS[format_name][1])
-    if unfit := [name for name in options if name not in cls.declared_options()]:
-        flag = "type" if unfit[0] == "types" else unfit[0].replace("_", "-")
-        raise UsageError(
-            f"--{flag} does not apply to the format {format_name}. If that is the wrong one, pass --format."
-        )
+    if unsupported := [name for name in options if name not in cls.declared_options()]:
+        flag = "type" if unsupported[0] == "types" else unsupported[0].replace("_", "-")
+        raise UsageError(f"--{flag} does not apply to the format {format_name}. If the format is wrong, pass --format.")
     problem = cls(paths=named.get("") if list(named) == [""] else named, **options)
     problem.name, problem.holdout_key = settings.name, settings.holdout_key
     if dry_run:
-        _try_out(problem, settings)
+        _dry_run(problem, settings)
         return
-    dataset, was_current = build(problem, settings)
+    dataset, was_current = plugin_api.build(problem, settings)
     print_outcome(dataset, was_current)
     if dataset:
         _print_features(dataset.features, format_name)
 
 
-def _try_out(problem: Any, settings: Settings) -> None:
-    from shardwright.registry.build.plan import Plan
-    from shardwright.registry.build.resolve import fetch_sources
-
-    problem.before_build(settings.fetcher)
-    plan = Plan(problem, settings)
-    found = problem.findings(fetch_sources(plan, plan.splits).context(), writes_rejects=False)
-    plan.checked_features(found.features)
-    print(f"{plan.name} can be built; nothing was written")
+def _dry_run(problem: Any, settings: plugin_api.Settings) -> None:
+    context = plugin_api.preview(problem, settings)
+    found = problem.findings(context, writes_rejects=False)
+    plugin_api.check_features(problem, settings, found.features)
+    print(f"{context.name} can be built; nothing was written")
     print_table([(split, pluralize(count, "row")) for split, count in found.counts.items()], indent="  ")
     _print_features(found.features, problem.format)
 
 
 def _print_features(features: Mapping[str, Feature], format_name: str) -> None:
     print(f"Features, read as {format_name}:")
-    print_table([(name, _in_words(feature)) for name, feature in features.items()], indent="  ")
-
-
-def _in_words(feature: Feature) -> str:
-    if isinstance(feature, Label):
-        names = join_truncated((f"{number} = {name}" for number, name in enumerate(feature.names)), 10)
-        return f"{'list of labels' if feature.many else 'label'}: {names}"
-    if isinstance(feature, Text):
-        return f"text, as the ids of {feature.vocab.kind}" if feature.vocab else "text"
-    assert isinstance(feature, Image | Tensor)
-    kind = "image" if isinstance(feature, Image) else feature.dtype.replace("string", "text")
-    if feature.shape == (None,):
-        return f"list of {kind}, of varying length; a missing value is an empty list"
-    sides = ", ".join("any" if size is None else str(size) for size in feature.shape)
-    return f"{kind} ({sides})" if sides else kind
+    print_table([(name, feature.describe_type({})) for name, feature in features.items()], indent="  ")

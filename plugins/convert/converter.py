@@ -1,4 +1,4 @@
-"""What all formats share: a Problem whose sources, splits and features follow from a user's files."""
+"""The base class of all formats."""
 
 from __future__ import annotations
 
@@ -7,45 +7,50 @@ import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
-from shardwright.plugins.convert.inputs import (
+from shardwright.plugins.convert.first_pass import Findings
+from shardwright.plugins.convert.inputs.files import (
     Fetched,
-    Input,
+    InputFile,
     Paths,
-    by_split,
     check_distinct,
+    estimate_size,
+    group_by_split,
     list_inputs,
-    named_sources,
-    of_kind,
-    rough_size,
+    make_sources,
+    select_format,
 )
-from shardwright.plugins.convert.layout import with_splits
-from shardwright.plugins.convert.rejects import Rejects
-from shardwright.plugins.convert.survey import Findings
-from shardwright.registry import Context, Feature, Problem, Source, UsageError, storage
-from shardwright.registry._util.units import MB
-from shardwright.registry.errors import join_truncated
+from shardwright.plugins.convert.inputs.splits_and_labels import assign_splits
+from shardwright.plugins.convert.rows.rejects import RejectLog
+from shardwright.registry import Context, Feature, Problem, Source, UsageError
+from shardwright.registry.plugin_api import join_truncated, storage
 from shardwright.registry.sources import Fetcher
 
 log = logging.getLogger("shardwright")
-_SHARD_INPUT = 128 * MB
+_INPUT_PER_SHARD = 128 * 2**20
 
 
-class _Build:
-    """What one build has found out. The copies of its problem share it; workers and fingerprints never see it."""
+class _BuildState:
+    """What one build has learned about its input. Copies of the problem share it; it is not pickled or hashed."""
 
-    __slots__ = ("findings", "inputs", "left_out", "shards")
+    __slots__ = ("findings", "ignored", "inputs", "shards")
 
     def __init__(self) -> None:
-        self.inputs: list[Input] = []
-        self.left_out: list[Input] = []
+        self.inputs: list[InputFile] = []
+        self.ignored: list[InputFile] = []
         self.shards = {"train": 1}
         self.findings: Findings | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Build, ()
+        return _BuildState, ()
 
 
 class Converter(Problem):
+    """A Problem whose sources, splits and features come from the user's files.
+
+    `paths` is a path, a list of paths, or a dict of either by split. With `on_error="skip"`, bad rows are listed in
+    NAME.rejects.jsonl instead of stopping the build.
+    """
+
     format: ClassVar[str]
 
     paths: Paths
@@ -53,54 +58,65 @@ class Converter(Problem):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._build = _Build()
+        self._build = _BuildState()
 
-    def arrange(self, inputs: list[Input], fetched: Fetched) -> tuple[list[Input], list[Input]]:
-        """The files to read, each in its split, and those that are left out."""
-        taken, left_out = of_kind(inputs, self.format)
-        return with_splits(taken), left_out
+    def arrange(self, inputs: list[InputFile], fetched: Fetched) -> tuple[list[InputFile], list[InputFile]]:
+        """Return the files to read, each assigned to a split, and the files to ignore."""
+        selected, ignored = select_format(inputs, self.format)
+        return assign_splits(selected), ignored
 
-    def examine(self, inputs: list[Input], context: Context, rejects: Rejects) -> Findings:
-        """Read everything once."""
+    def examine(self, inputs: list[InputFile], context: Context, rejects: RejectLog) -> Findings:
+        """Run the first pass: read all the input, report bad rows to `rejects`, and infer the features."""
         raise NotImplementedError
 
     def input_paths(self) -> dict[str, list[str]]:
-        return by_split(self.paths)
+        """Return the given paths by split, with "" for those that have none yet."""
+        return group_by_split(self.paths)
 
     @property
     def sources(self) -> dict[str, Source]:
-        return {name: source for name, (_, source) in named_sources(self.input_paths()).items()}
+        """A source for each path."""
+        return {name: source for name, (_, source) in make_sources(self.input_paths()).items()}
 
     @property
     def splits(self) -> dict[str, int]:
+        """The number of shards in each split, known once `before_build` has run."""
         return self._build.shards
 
     def before_build(self, fetcher: Fetcher) -> None:
-        sources = named_sources(self.input_paths())
+        """Fetch and list the files, and derive the splits from them."""
+        sources = make_sources(self.input_paths())
         fetched = fetcher.fetch({name: source for name, (_, source) in sources.items()}, dataset=self.name)
         listed = list_inputs(sources, fetched)
         check_distinct(listed)
-        self._build = build = _Build()
-        build.inputs, build.left_out = self.arrange(listed, fetched)
-        found = sorted({one.split for one in build.inputs} - {""}, key=lambda split: (split != "train", split))
-        sizes = {split: rough_size([one for one in build.inputs if one.split == split], fetched) for split in found}
-        build.shards = {split: max(1, math.ceil(size / _SHARD_INPUT)) for split, size in sizes.items()}
+        self._build = build = _BuildState()
+        build.inputs, build.ignored = self.arrange(listed, fetched)
+        found = sorted({file.split for file in build.inputs} - {""}, key=lambda split: (split != "train", split))
+        sizes = {
+            split: estimate_size([file for file in build.inputs if file.split == split], fetched) for split in found
+        }
+        build.shards = {split: max(1, math.ceil(size / _INPUT_PER_SHARD)) for split, size in sizes.items()}
         if unknown := [split for split in found if split not in self.splits]:
-            raise UsageError(f"Some files are of the split {unknown[0]}, which the `splits` of {self.name} lack.")
+            raise UsageError(
+                f"Some files belong to the split {unknown[0]}, which is not in the `splits` of {self.name}."
+            )
 
     def findings(self, context: Context, writes_rejects: bool = True) -> Findings:
+        """Return the result of the first pass, running it on first use."""
         build = self._build
         if build.findings is None:
-            if build.left_out:
-                names = join_truncated((one.name for one in build.left_out), 3)
-                log.warning("Leaving out files that are not named like %s: %s.", self.format, names)
+            if build.ignored:
+                names = join_truncated((file.name for file in build.ignored), 3)
+                log.warning("Ignoring files whose names do not match the format %s: %s.", self.format, names)
             location = storage.join(context.data_dir, f"{context.name}.rejects.jsonl") if writes_rejects else None
-            with Rejects(self.on_error == "skip", location) as rejects:
+            with RejectLog(self.on_error == "skip", location) as rejects:
                 build.findings = self.examine(build.inputs, context, rejects)
         return build.findings
 
     def describe(self, context: Context) -> Mapping[str, Feature]:
+        """Return the inferred features."""
         return self.findings(context).features
 
     def parts(self, split: str, context: Context) -> list[dict[str, Any]]:
+        """Return the parts that the first pass divided a split into."""
         return self.findings(context).parts.get(split, [])

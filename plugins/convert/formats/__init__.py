@@ -1,1 +1,1 @@
-"""A Problem class for each format."""
+"""Read the input: a Problem class for each format, and format detection."""

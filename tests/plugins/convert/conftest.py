@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from shardwright import registry
-from shardwright.plugins.convert import survey, text_files
-from shardwright.plugins.convert.formats import arrays, lines, parquet, tfrecord
+from shardwright.plugins.convert import first_pass
+from shardwright.plugins.convert.formats import array_files, lines, parquet, text_table, tfrecord
 from shardwright.registry.cli import main
 from shardwright.registry.testing import write_source
 
@@ -30,13 +30,13 @@ class Convert:
         assert "Traceback" not in self.err
 
     def __call__(self, files, *flags):
-        """The train rows that these files give."""
+        """Write and convert the files, and return the train rows."""
         self.write(files)
         self.run(*files, *flags)
         return self.rows()
 
-    def refuses(self, files, *flags):
-        """The message with which these files are refused."""
+    def fails(self, files, *flags):
+        """Write the files, expect the conversion to fail, and return its error output."""
         self.write(files)
         self.run(*files, *flags, code=(1, 2))
         return self.err
@@ -77,7 +77,7 @@ def convert(tmp_path, monkeypatch, capsys):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    """Small files get the many blocks and parts of big ones."""
-    for module in (text_files, lines, parquet, arrays, tfrecord):
-        monkeypatch.setattr(module, "BLOCK", 200)
-    monkeypatch.setattr(survey, "PART_SIZE", 900)
+    """Shrink blocks and parts, so that small files span many of them."""
+    for module in (text_table, lines, parquet, array_files, tfrecord):
+        monkeypatch.setattr(module, "BLOCK_SIZE", 200)
+    monkeypatch.setattr(first_pass, "PART_SIZE", 900)

@@ -53,12 +53,12 @@ class Touches:
 
 def test_a_pickle_runs_no_code(convert):
     np.savez("b.npz", data=np.array([Touches()]))
-    assert "can run code" in convert.refuses({"a.pkl": pickle.dumps({"data": [Touches()]})})
-    assert "can run code" in convert.refuses({}, "b.npz")
+    assert "can run code" in convert.fails({"a.pkl": pickle.dumps({"data": [Touches()]})})
+    assert "can run code" in convert.fails({}, "b.npz")
     assert not Path("touched").exists()
 
 
-def test_text_beside_bytes_is_bytes(convert):
+def test_a_column_of_text_and_bytes_is_stored_as_bytes(convert):
     assert convert({"a.pkl": pickle.dumps({"v": ["é", b"\xff"]})}) == [{"v": "é".encode()}, {"v": b"\xff"}]
 
 
@@ -68,12 +68,12 @@ def test_arrays_named_like_splits(convert):
     assert convert.column("y") == [0, 1, 2] and convert.rows("test") == [{"x": [1, 1, 1], "y": 7}]
 
 
-def test_arrays_of_different_lengths_and_damage_are_refused(convert):
+def test_arrays_of_different_lengths_and_damage_are_rejected(convert):
     np.savez("a.npz", x=np.arange(300), y=np.arange(4))
-    assert "x has 300, y has 4" in convert.refuses({}, "a.npz")
+    assert "x has 300, y has 4" in convert.fails({}, "a.npz")
     assert len(convert({}, "a.npz", "--columns", "y")) == 4
     np.save("b.npy", np.arange(300))
-    assert "truncated" in convert.refuses({"c.npy": Path("b.npy").read_bytes()[:-8]})
+    assert "truncated" in convert.fails({"c.npy": Path("b.npy").read_bytes()[:-8]})
 
 
 EXAMPLES = [{"ids": list(range(n % 4)), "x": n / 2, "blob": b"\xff" * n, "kind": "ab"[n % 2]} for n in range(100)]
@@ -94,10 +94,10 @@ def test_tfrecords_are_resharded_split_and_recompressed_as_they_are(convert, sma
     assert len(convert.data.files("train")) == 3 and convert.data.splits["dev"] > 5
 
 
-def test_tfrecord_keys_can_be_picked_and_typed(convert):
+def test_tfrecord_keys_can_be_selected_and_typed(convert):
     registry.write_records(RECORDS, "a.tfrecord")
     assert convert({}, "a.tfrecord", "--columns", "x", "--label", "kind")[1] == {"kind": "b", "x": 0.5}
-    assert "record 2: 'blob'" in convert.refuses({}, "a.tfrecord", "--type", "blob=text")
+    assert "record 2: 'blob'" in convert.fails({}, "a.tfrecord", "--type", "blob=text")
 
 
 def test_a_key_that_is_always_empty_keeps_its_type(convert):
@@ -112,13 +112,13 @@ def test_damaged_records_fail_or_are_listed(convert, small_blocks):
     content = bytearray(Path("plain").read_bytes())
     content[content.index(RECORDS[80]) + 5] ^= 1
     files = {"a.tfrecord": bytes(content)}
-    assert "a.tfrecord, record 51" in convert.refuses(files)
+    assert "a.tfrecord, record 51" in convert.fails(files)
     convert(files, "--on-error", "skip")
     assert records_of(convert) == RECORDS[:80] + RECORDS[81:]
     assert convert.skipped == {"bad row": 2}
 
 
-def test_sequence_examples_are_refused_rather_than_cut(convert):
+def test_sequence_examples_are_rejected_rather_than_truncated(convert):
     feature_lists = b"\x12\x07\x0a\x05\x0a\x01a\x12\x00"
     registry.write_records([RECORDS[0] + feature_lists], "a.tfrecord")
-    assert "SequenceExample" in convert.refuses({}, "a.tfrecord")
+    assert "SequenceExample" in convert.fails({}, "a.tfrecord")

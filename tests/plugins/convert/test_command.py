@@ -39,7 +39,7 @@ def test_splits_come_from_names(convert, files, paths, splits):
 @pytest.mark.parametrize(
     ("files", "paths", "message"),
     [
-        ("d/train.csv d/submission.csv", "d", "no split fits"),
+        ("d/train.csv d/submission.csv", "d", "no split matches"),
         ("train_test.csv", "train_test.csv", "both test and train"),
         ("d/a.csv", "d dev=d/a.csv", "given twice"),
         ("a.csv", "b.csv", "does not exist"),
@@ -52,16 +52,16 @@ def test_splits_come_from_names(convert, files, paths, splits):
         ("a.csv", "a.csv --format parquet", "cannot be read as Parquet"),
     ],
 )
-def test_unclear_calls_are_refused(convert, files, paths, message):
+def test_invalid_or_ambiguous_arguments_are_rejected(convert, files, paths, message):
     convert.write(dict.fromkeys(files.split(), TABLE))
-    assert message in convert.refuses({}, *paths.split())
+    assert message in convert.fails({}, *paths.split())
 
 
-def test_files_of_no_known_format_are_named(convert):
-    assert "Save it as CSV" in convert.refuses({"a.zip": {"[Content_Types].xml": "<a/>"}})
-    assert "web page" in convert.refuses({"a.csv": "<!DOCTYPE html>\n<p>Sign in"})
-    assert "of no format" in convert.refuses({"a.bin": bytes(range(256)) * 9})
-    assert "several formats" in convert.refuses({"a.csv": TABLE, "b.jsonl": '{"n": 1}\n'})
+def test_unsupported_formats_are_reported(convert):
+    assert "Save it as CSV" in convert.fails({"a.zip": {"[Content_Types].xml": "<a/>"}})
+    assert "web page" in convert.fails({"a.csv": "<!DOCTYPE html>\n<p>Sign in"})
+    assert "unknown format" in convert.fails({"a.bin": bytes(range(256)) * 9})
+    assert "several formats" in convert.fails({"a.csv": TABLE, "b.jsonl": '{"n": 1}\n'})
 
 
 def test_a_dry_run_prints_the_types_and_writes_nothing(convert):
@@ -72,7 +72,7 @@ def test_a_dry_run_prints_the_types_and_writes_nothing(convert):
     assert not Path("out").exists()
 
 
-def test_a_rerun_goes_by_content(convert):
+def test_a_rerun_compares_file_contents(convert):
     convert({"a.csv": TABLE + "3\n"}, "--on-error", "skip")
     convert({"a.csv": TABLE + "3\n"}, "--on-error", "skip")
     assert "is current" in convert.out and len(convert.rejects) == 1
@@ -110,7 +110,7 @@ def test_tokenized_columns_share_a_vocabulary_or_take_the_given_ones(convert):
     assert ids("--vocab", "a=a.txt", "--vocab", "b=b.txt") == ([2, 3, 1], [3, 2, 1])
     assert ids("--tokenize", "a,b", "--vocab", "a.txt") == ([2, 3, 1], [4, 3, 1])
     convert.write({"a.txt": "fish\nred\n"})
-    assert "--force" in convert.refuses(files, "--tokenize", "a,b", "--vocab", "a.txt")
+    assert "--force" in convert.fails(files, "--tokenize", "a,b", "--vocab", "a.txt")
     assert ids("--tokenize", "a,b", "--vocab", "bytes")[0][:2] == [ord("r") + 2, ord("e") + 2]
 
 
@@ -128,13 +128,13 @@ def test_urls(convert):
     assert convert.data.splits == {"train": 2, "dev": 2}
 
 
-def test_the_manifest_holds_no_path_of_this_machine(convert, tmp_path):
+def test_the_manifest_contains_no_local_paths(convert, tmp_path):
     convert.write({"a.csv": TABLE, "b.csv": TABLE})
     convert.run(tmp_path / "a.csv", f"dev={tmp_path / 'b.csv'}")
     assert tmp_path.name not in Path(convert.data.data_dir, "mine.manifest.json").read_text()
 
 
-def test_a_class_gives_the_shards_of_the_command(convert):
+def test_the_class_and_the_command_write_the_same_shards(convert):
     convert({"a.csv": VISITS}, "--label", "patient", "--shuffle")
     data = Csv(paths=Path("a.csv"), label="patient").generate_data("python", name="mine")
     assert Path(data.files("train")[0]).read_bytes() == Path(convert.data.files("train")[0]).read_bytes()
@@ -159,7 +159,7 @@ def test_a_subclass_is_a_problem_like_any_other(convert):
     assert "visits.manifest.json" in contents(registry.load("visits").data_dir)
 
 
-def test_the_plugin_imports_its_workings_only_to_convert():
+def test_loading_the_command_imports_no_heavy_modules():
     code = "import sys, shardwright.plugins.convert.command; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "pyarrow", "shardwright.plugins.convert.table"} & set(loaded)

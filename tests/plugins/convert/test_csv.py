@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardwright.plugins.convert.cells import Notation
-from shardwright.plugins.convert.formats.csv_blocks import CsvBlocks
-from shardwright.plugins.convert.formats.csv_dialect import Dialect
-from shardwright.plugins.convert.formats.csv_header import Header
+from shardwright.plugins.convert.formats.csv import CsvParser
+from shardwright.plugins.convert.formats.csv_sniffer import CsvDialect, CsvHeader
+from shardwright.plugins.convert.rows.block import NumberFormat
 
 TABLE = [
     ["id", "name", "price", "note"],
@@ -20,33 +19,33 @@ TABLE = [
 ROWS = [{"id": int(a), "name": b, "price": float(c), "note": d} for a, b, c, d in TABLE[1:]]
 
 
-def written(table=TABLE, **dialect):
+def to_csv(table=TABLE, **dialect):
     output = io.StringIO()
     csv.writer(output, **{"lineterminator": "\n", **dialect}).writerows(table)
     return output.getvalue()
 
 
-PLAIN = written()
+PLAIN = to_csv()
 FORMS = {
     "plain": PLAIN,
-    "crlf": written(lineterminator="\r\n"),
-    "cr": written(lineterminator="\r", quoting=csv.QUOTE_ALL),
-    "doubled cr": written(lineterminator="\r\r\n"),
+    "crlf": to_csv(lineterminator="\r\n"),
+    "cr": to_csv(lineterminator="\r", quoting=csv.QUOTE_ALL),
+    "doubled cr": to_csv(lineterminator="\r\r\n"),
     "no final line end": PLAIN[:-1],
-    "semicolons": written(delimiter=";"),
-    "tabs": written(delimiter="\t"),
-    "pipes": written(delimiter="|"),
-    "all quoted": written(quoting=csv.QUOTE_ALL),
-    "spaces after separators": written(delimiter="\x01", quoting=csv.QUOTE_ALL).replace("\x01", ", "),
-    "spaces but before quotes": written(delimiter="\x01")
+    "semicolons": to_csv(delimiter=";"),
+    "tabs": to_csv(delimiter="\t"),
+    "pipes": to_csv(delimiter="|"),
+    "all quoted": to_csv(quoting=csv.QUOTE_ALL),
+    "spaces after separators": to_csv(delimiter="\x01", quoting=csv.QUOTE_ALL).replace("\x01", ", "),
+    "spaces but before quotes": to_csv(delimiter="\x01")
     .replace("\x01Hello, world", ',"Hello, world"')
     .replace("\x01", ", "),
     "bom": PLAIN.encode("utf-8-sig"),
-    "bom before a quote": written(quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
-    "excel's unicode text": written(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "bom before a quote": to_csv(quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
+    "excel's unicode text": to_csv(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
     "unmarked utf-16": PLAIN.encode("utf-16-be"),
     "utf-32": PLAIN.encode("utf-32"),
-    "sep line": "sep=;\n" + written(delimiter=";"),
+    "sep line": "sep=;\n" + to_csv(delimiter=";"),
     "title": "Sales report\n\n" + PLAIN,
     "title with a comma": "Sales, 2024\n\n" + PLAIN,
     "padded title": "Sales report,,,\n,,,\n" + PLAIN,
@@ -54,36 +53,36 @@ FORMS = {
     "export details": "Exported,2024-01-05\nBy,Ann\n\n" + PLAIN,
     "comments": "# made by a tool, v2\n# on Monday\n" + PLAIN,
     "empty rows": "\n" + PLAIN.replace("\n2", "\n\n  \n,,,\n2") + ",,,\n\n",
-    "final separators": written([[*row, ""] for row in TABLE]),
-    "final separators but in the header": written([TABLE[0], *([*row, ""] for row in TABLE[1:])]),
-    "spaces in the header": written([[f"{name} " for name in TABLE[0]], *TABLE[1:]]),
+    "final separators": to_csv([[*row, ""] for row in TABLE]),
+    "final separators but in the header": to_csv([TABLE[0], *([*row, ""] for row in TABLE[1:])]),
+    "spaces in the header": to_csv([[f"{name} " for name in TABLE[0]], *TABLE[1:]]),
     "spaces around numbers": PLAIN.replace("0.25", " 0.25 "),
     "exponents": PLAIN.replace("1234.5", "1.2345E+03"),
-    "decimal commas": written(delimiter=";").replace(".", ","),
+    "decimal commas": to_csv(delimiter=";").replace(".", ","),
 }
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_however_it_was_saved_a_table_gives_the_same_rows(convert, form):
+def test_every_dialect_and_encoding_gives_the_same_rows(convert, form):
     assert convert({"a.csv": FORMS[form]}) == ROWS
 
 
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.csv.bz2", "a.csv.xz", "A.CSV", "no_suffix", "a b (2), c.txt"])
 def test_the_name_and_compression_do_not_matter(convert, name):
-    assert convert({name: written(TABLE[:3], delimiter=";")}) == ROWS[:2]
+    assert convert({name: to_csv(TABLE[:3], delimiter=";")}) == ROWS[:2]
 
 
-def test_a_legacy_encoding_is_refused_with_its_readings_and_then_read(convert):
+def test_a_legacy_encoding_needs_the_flag_and_the_error_suggests_one(convert):
     files = {"a.csv": PLAIN.encode("cp1252")}
-    message = convert.refuses(files)
+    message = convert.fails(files)
     assert "a.csv, line 2" in message and "--encoding" in message and "cp1252 gives 'Zoë'" in message
     assert convert(files, "--encoding", "cp1252") == ROWS
-    assert "line 1" in convert.refuses({"b.csv": "größe,n\na,1\n".encode("cp1252")})
+    assert "line 1" in convert.fails({"b.csv": "größe,n\na,1\n".encode("cp1252")})
     convert({"c.csv": PLAIN}, "--encoding", "cp1252")
     assert "is valid UTF-8" in convert.err
 
 
-def test_a_second_byte_that_looks_like_a_separator_is_not_one(convert):
+def test_a_trail_byte_is_not_mistaken_for_a_separator(convert):
     rows = convert({"a.csv": "word|n\nポ表|1\n".encode("cp932")}, "--encoding", "cp932")
     assert rows == [{"word": "ポ表", "n": 1}]
 
@@ -92,7 +91,7 @@ def test_a_second_byte_that_looks_like_a_separator_is_not_one(convert):
 def test_a_cell_may_be_larger_than_a_block(convert, first):
     cell = f'{"A long line, " * 200}with "quotes"\n' * 1000
     rows = [["1", cell], ["2", "short"]]
-    convert({"a.csv": written([["n", "text"], *(rows if first else rows[::-1])])})
+    convert({"a.csv": to_csv([["n", "text"], *(rows if first else rows[::-1])])})
     assert sorted(convert.column("text")) == [cell, "short"]
 
 
@@ -108,12 +107,12 @@ def test_a_cell_may_be_larger_than_a_block(convert, first):
         ("\ufeffid,name,price,note", "repeats the header"),
     ],
 )
-def test_a_bad_row_fails_by_its_line_or_is_listed_and_hides_no_other(convert, row, reason):
+def test_a_bad_row_is_reported_by_line_and_later_rows_survive(convert, row, reason):
     files = {"a.csv": f"{PLAIN}{row}\n5,Cy,2.5,y\n"}
-    message = convert.refuses(files)
+    message = convert.fails(files)
     assert "a.csv, line 6: " in message and reason in message and "--on-error skip" in message
-    assert [one["id"] for one in convert(files, "--on-error", "skip")] == [1, 2, 3, 5]
-    assert [(one["line"], one["content"]) for one in convert.rejects] == [(6, row)]
+    assert [row["id"] for row in convert(files, "--on-error", "skip")] == [1, 2, 3, 5]
+    assert [(row["line"], row["content"]) for row in convert.rejects] == [(6, row)]
     assert convert.skipped == {"bad row": 1}
 
 
@@ -123,9 +122,9 @@ def test_tsv_with_no_quoting_keeps_its_quotes(convert):
     assert convert.column("text") == texts
 
 
-def test_tsv_whose_quotes_may_join_two_rows_is_refused(convert):
+def test_tsv_whose_quotes_may_join_two_rows_is_rejected(convert):
     files = {"a.tsv": 'n\ttext\n0\tx\n1\t"It begins\n2\tand ends"\n'}
-    assert "--no-quotes" in convert.refuses(files)
+    assert "--no-quotes" in convert.fails(files)
     assert len(convert(files, "--no-quotes")) == 3
     assert len(convert(files, "--quotes")) == 2
 
@@ -137,7 +136,7 @@ def test_numeric_rows_with_no_header_are_a_target_and_its_inputs(convert, text):
 
 
 def test_a_gap_among_numeric_inputs_is_a_bad_row(convert):
-    assert "line 2: 'inputs' is a list that lacks a value" in convert.refuses({"a.csv": "1,2,3\n0,,3\n"})
+    assert "line 2: 'inputs' is a list with a missing value" in convert.fails({"a.csv": "1,2,3\n0,,3\n"})
 
 
 @pytest.mark.parametrize(
@@ -156,20 +155,20 @@ def test_a_gap_among_numeric_inputs_is_a_bad_row(convert):
         "Sales, spring\n\nname,city\nAnn,Rome\n",
     ],
 )
-def test_a_first_row_that_may_or_may_not_be_the_header_is_refused(convert, text):
-    message = convert.refuses({"a.csv": text})
+def test_an_ambiguous_header_is_rejected(convert, text):
+    message = convert.fails({"a.csv": text})
     assert "--header" in message and "--names" in message
 
 
-def test_flags_settle_the_header(convert):
+def test_flags_resolve_an_ambiguous_header(convert):
     iris = {"a.csv": "5.5,setosa\n4.5,setosa\n"}
     assert convert(iris, "--names", "length,kind")[0] == {"length": 5.5, "kind": "setosa"}
     assert convert(iris, "--header", "0")[0] == {"column_1": 5.5, "column_2": "setosa"}
     assert convert({"b.csv": "Person,,Sale\nid,name,2020\n1,a,2\n"}, "--header", "2") == [
         {"id": 1, "name": "a", "2020": 2}
     ]
-    assert "3 names" in convert.refuses(iris, "--names", "a,b,c")
-    assert "no row of names" in convert.refuses(iris, "--header", "9")
+    assert "3 names" in convert.fails(iris, "--names", "a,b,c")
+    assert "no header row" in convert.fails(iris, "--header", "9")
 
 
 def test_the_headers_that_pandas_writes(convert):
@@ -177,15 +176,15 @@ def test_the_headers_that_pandas_writes(convert):
     assert convert({"a.csv": "0,1,2\n5,6,7\n"}) == [{"0": 5, "1": 6, "2": 7}]
 
 
-def test_a_repeated_name_is_refused(convert):
+def test_a_repeated_name_is_rejected(convert):
     files = {"a.csv": "x,x\n1,2\n"}
-    assert "'x' more than once" in convert.refuses(files)
+    assert "'x' more than once" in convert.fails(files)
     assert convert(files, "--names", "x,y", "--header", "1") == [{"x": 1, "y": 2}]
 
 
-def test_two_separators_that_both_fit_are_refused(convert):
+def test_two_separators_that_both_fit_are_rejected(convert):
     files = {"a.csv": "a,b;c\nd,e;f\n"}
-    assert "--delimiter" in convert.refuses(files)
+    assert "--delimiter" in convert.fails(files)
     assert convert(files, "--delimiter", ";") == [{"a,b": "d,e", "c": "f"}]
 
 
@@ -196,33 +195,33 @@ def test_one_column(convert):
     assert convert({"a.tsv": "text\nHello, world\nGood, day\n"})[0] == {"text": "Hello, world"}
 
 
-def test_a_row_of_totals_is_pointed_out(convert):
+def test_a_totals_row_gives_a_warning(convert):
     convert({"a.csv": "name,n\na,1\nb,2\nTotal,3\n"})
     assert "line 4 says 'Total'" in convert.err
 
 
 @pytest.mark.parametrize("text", ["", "\n\n", "a,b\n"])
-def test_a_file_with_no_rows_is_refused(convert, text):
-    assert "no rows" in convert.refuses({"a.csv": text}, "--format", "csv")
+def test_a_file_with_no_rows_is_rejected(convert, text):
+    assert "no rows" in convert.fails({"a.csv": text}, "--format", "csv")
 
 
-def test_files_are_joined_by_their_columns_names(convert):
+def test_files_are_joined_by_column_name(convert):
     assert convert({"a.csv": "x,y\n1,2\n", "b.csv": "y;x\n4;3\n"}) == [{"x": 1, "y": 2}, {"x": 3, "y": 4}]
     files = {"a.csv": "x,y\n1,2\n", "c.csv": "x,Y\n3,4\n"}
-    assert "lacks columns" in convert.refuses(files)
+    assert "lacks columns" in convert.fails(files)
     assert convert(files, "--columns", "x,y") == [{"x": 1, "y": [2]}, {"x": 3, "y": []}]
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_any_text_survives_wherever_blocks_and_parts_end(convert, small_blocks, seed):
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     pieces = ["a", "bc", "é", "猫", " ", ",", ";", "\t", '"', "\n", "\r\n", "\r", "\u2028", "\ufeff", "\\", "NA"]
 
     def text():
-        return "x" + "".join(dice.choices(pieces[: dice.choice([4, 16])], k=dice.choice([0, 3, 8, 150])))
+        return "x" + "".join(rng.choices(pieces[: rng.choice([4, 16])], k=rng.choice([0, 3, 8, 150])))
 
     table = [[n, text(), text()] for n in range(120)]
-    content = written([["n", "a", "b"], *table], delimiter=",;"[seed % 2], lineterminator="\r\n")
+    content = to_csv([["n", "a", "b"], *table], delimiter=",;"[seed % 2], lineterminator="\r\n")
     name, encoding = [("a.csv", "utf-8"), ("a.csv", "utf-16"), ("a.csv.gz", "utf-8-sig")][seed % 3]
     convert.write({"a.csv": content.encode(encoding)})
     if name.endswith(".gz"):
@@ -231,14 +230,14 @@ def test_any_text_survives_wherever_blocks_and_parts_end(convert, small_blocks, 
     assert [list(row.values()) for row in convert.rows()] == table
 
 
-def test_line_numbers_hold_across_blocks(convert, small_blocks):
+def test_line_numbers_are_correct_across_blocks(convert, small_blocks):
     body = "".join(f'{n},"a\nb"\n\n' if n % 50 == 0 else f"{n},c\n" for n in range(1, 400))
     lines = f"n,text\n{body}".split("\n")
     bad = [30, 222, 390]
     for number in bad:
         lines[number - 1] = "oops,d"
     convert({"a.csv": "\r\n".join(lines)}, "--type", "n=int", "--on-error", "skip")
-    assert [one["line"] for one in convert.rejects] == bad
+    assert [row["line"] for row in convert.rejects] == bad
     assert convert.skipped == {"bad row": 3, "empty row": 7}
     assert convert.data.splits == {"train": 396}
 
@@ -250,12 +249,12 @@ LINES = st.tuples(CELLS, st.just(","), CELLS, st.sampled_from(["\n", "\r\n", "\r
 
 
 @given(st.lists(LINES, min_size=1, max_size=4))
-def test_arrow_reads_only_what_the_strict_parser_reads_alike(lines):
-    blocks = CsvBlocks("a.csv", Dialect(","), Header(["x", "y"], ["x", "y"], 1, []), Notation(), None, False)
+def test_the_arrow_path_agrees_with_the_strict_parser(lines):
+    parser = CsvParser("a.csv", CsvDialect(","), CsvHeader(["x", "y"], ["x", "y"], 1, []), NumberFormat(), None, False)
     data = "".join(map("".join, lines)).encode()
 
     def result(rows, used, lines):
         cells = [cells.items.to_pylist() for cells in rows.columns.values()]
-        return cells, list(map(rows.place, range(rows.count))), rows.rejects, +rows.skipped, used
+        return cells, list(map(rows.locate, range(rows.count))), rows.rejects, +rows.skipped, used
 
-    assert result(*blocks.parse(data, 2, True)) == result(*blocks._strictly(data, 2, True))
+    assert result(*parser.parse(data, 2, True)) == result(*parser._parse_strictly(data, 2, True))

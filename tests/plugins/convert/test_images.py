@@ -10,11 +10,11 @@ from shardwright import registry
 from shardwright.registry import Image, Label
 
 
-def picture(mode="RGB", format="PNG", size=(40, 20), shade=90, turn=None):
+def make_image(mode="RGB", format="PNG", size=(40, 20), shade=90, orientation=None):
     output, exif = io.BytesIO(), Pillow.Exif()
-    exif[0x0112] = turn or 1
+    exif[0x0112] = orientation or 1
     image = Pillow.new("RGB", size, (shade, 30, 200)).convert(mode)
-    image.save(output, format, **({"exif": exif} if turn else {}))
+    image.save(output, format, **({"exif": exif} if orientation else {}))
     return output.getvalue()
 
 
@@ -26,17 +26,17 @@ def stored(convert, split="train"):
 
 def test_bytes_are_untouched_unless_they_must_change(convert):
     same = {
-        "a/rgb.jpg": picture(format="JPEG"),
-        "a/png.jpg": picture(),
-        "b/grey.png": picture("L"),
-        "b/alpha": picture("RGBA"),
+        "a/rgb.jpg": make_image(format="JPEG"),
+        "a/png.jpg": make_image(),
+        "b/grey.png": make_image("L"),
+        "b/alpha": make_image("RGBA"),
     }
     changed = {
-        "b/cmyk.JPG": picture("CMYK", "JPEG"),
-        "b/turned.jpg": picture(format="JPEG", turn=6),
-        "b/x.bmp": picture(format="BMP"),
+        "b/cmyk.JPG": make_image("CMYK", "JPEG"),
+        "b/rotated.jpg": make_image(format="JPEG", orientation=6),
+        "b/x.bmp": make_image(format="BMP"),
     }
-    litter = [
+    junk = [
         "a/Thumbs.db",
         "a/._rgb.jpg",
         ".ipynb_checkpoints/x.png",
@@ -44,9 +44,7 @@ def test_bytes_are_untouched_unless_they_must_change(convert):
         "b/desktop.ini",
         "b/notes.txt",
     ]
-    convert.write(
-        {f"pets/{name}": data for name, data in {**same, **changed, **dict.fromkeys(litter, b"junk")}.items()}
-    )
+    convert.write({f"pets/{name}": data for name, data in {**same, **changed, **dict.fromkeys(junk, b"junk")}.items()})
     convert.run("pets")
     records = stored(convert)
     assert records.keys() == {*same, *changed} and "notes.txt" in convert.err
@@ -57,29 +55,29 @@ def test_bytes_are_untouched_unless_they_must_change(convert):
             image.format.lower(),
             *image.size,
         )
-        assert image.size == ((20, 40) if "turned" in name else (40, 20)) and image.mode != "CMYK"
+        assert image.size == ((20, 40) if "rotated" in name else (40, 20)) and image.mode != "CMYK"
         assert record["image/class/label"] == "ab".index(name[0])
     assert convert.data.features["image"] == Image((None, None, 3))
 
 
-@pytest.mark.parametrize("broken", [b"", b"<html>", picture(format="JPEG", size=(300, 300))[:900]], ids=range(3))
-def test_a_broken_image_is_named_and_skipping_is_counted(convert, broken):
-    convert.write({"pets/a/1.jpg": broken, "pets/a/2.png": picture(), "pets/b/3.png": picture()})
-    assert str(Path("a/1.jpg")) in convert.refuses({}, "pets")
+@pytest.mark.parametrize("broken", [b"", b"<html>", make_image(format="JPEG", size=(300, 300))[:900]], ids=range(3))
+def test_a_broken_image_is_reported_or_skipped_and_counted(convert, broken):
+    convert.write({"pets/a/1.jpg": broken, "pets/a/2.png": make_image(), "pets/b/3.png": make_image()})
+    assert str(Path("a/1.jpg")) in convert.fails({}, "pets")
     convert.run("pets", "--on-error", "skip")
     assert list(stored(convert)) == ["a/2.png", "b/3.png"]
     assert convert.skipped == {"bad row": 1} and convert.rejects[0]["file"].endswith("1.jpg")
 
 
 def test_resize(convert):
-    small = picture("L", size=(10, 8))
-    convert.write({"x/1.jpg": picture("L", "JPEG", turn=6), "x/2.png": small})
+    small = make_image("L", size=(10, 8))
+    convert.write({"x/1.jpg": make_image("L", "JPEG", orientation=6), "x/2.png": small})
     convert.run("x", "--resize", "10")
     assert [example["image"].shape for example in convert.data.examples("train")] == [(10, 5, 1), (8, 10, 1)]
     assert stored(convert)["2.png"]["image/encoded"] == small
     convert.run("x", "--resize", "6x4")
     assert convert.data.features["image"] == Image((4, 6, 1))
-    assert "WIDTHxHEIGHT" in convert.refuses({}, "x", "--resize", "0x4")
+    assert "WIDTHxHEIGHT" in convert.fails({}, "x", "--resize", "0x4")
 
 
 @pytest.mark.parametrize(
@@ -97,7 +95,7 @@ def test_resize(convert):
     ],
 )
 def test_splits_and_classes_from_folders(convert, files, paths, expected):
-    convert.write({f"{folder}/1.png": picture() for folder in files.split()})
+    convert.write({f"{folder}/1.png": make_image() for folder in files.split()})
     convert.run(*paths)
     assert {
         split: [row.get("image/class/label") for row in convert.rows(split)] for split in convert.data.splits
@@ -106,37 +104,37 @@ def test_splits_and_classes_from_folders(convert, files, paths, expected):
 
 @pytest.mark.parametrize("name", ["pets.zip", "pets.tar.gz"])
 def test_an_archive_of_folders(convert, name):
-    members = {f"pets/{folder}/1.png": picture() for folder in ("train/cat", "train/dog", "test/dog")}
+    members = {f"pets/{folder}/1.png": make_image() for folder in ("train/cat", "train/dog", "test/dog")}
     convert({name: members | {"__MACOSX/pets/._x.png": b"junk"}})
     assert convert.data.splits == {"train": 2, "test": 1}
     assert convert.data.features["image/class/label"] == Label(["cat", "dog"])
 
 
 @pytest.mark.parametrize("stray", ["x/train/1.png", "x/test/1.png"])
-def test_an_image_in_no_class_is_refused(convert, stray):
-    convert.write(dict.fromkeys(["x/train/cat/1.png", "x/train/dog/1.png", stray], picture()))
-    assert "no class's folder" in convert.refuses({}, "x")
+def test_an_image_in_no_class_is_rejected(convert, stray):
+    convert.write(dict.fromkeys(["x/train/cat/1.png", "x/train/dog/1.png", stray], make_image()))
+    assert "not in a class folder" in convert.fails({}, "x")
 
 
 def test_a_column_of_paths(convert):
     table = "photo,n\nimages\\1.png,1\nimages/2.png,2\nimages/3.png,3\n"
-    convert.write({"d/images/1.png": picture(shade=1), "d/images/3.png": picture(shade=3)})
-    assert "a.csv, line 3" in convert.refuses({"d/a.csv": table}, "--type", "photo=image")
+    convert.write({"d/images/1.png": make_image(shade=1), "d/images/3.png": make_image(shade=3)})
+    assert "a.csv, line 3" in convert.fails({"d/a.csv": table}, "--type", "photo=image")
 
     def shades(*arguments):
         convert.run(*arguments, "--type", "photo=image", "--on-error", "skip")
         return {row["n"]: row["photo"][0][0][0] for row in convert.rows()}
 
     assert shades("d/a.csv") == {1: 1, 3: 3}
-    convert.write({"b.csv": table, "c.zip": {"d/a.csv": table, "d/images/2.png": picture(shade=2)}})
+    convert.write({"b.csv": table, "c.zip": {"d/a.csv": table, "d/images/2.png": make_image(shade=2)}})
     assert shades("b.csv", "--image-dir", "d") == {1: 1, 3: 3}
     assert shades("c.zip", "--format", "csv") == {2: 2}
 
 
-def test_a_rerun_notices_an_image_that_a_table_names(convert):
-    convert.write({"1.png": picture(shade=1)})
+def test_a_rerun_detects_a_changed_linked_image(convert):
+    convert.write({"1.png": make_image(shade=1)})
     convert({"a.csv": "photo,n\n1.png,1\n"}, "--type", "photo=image")
-    convert.write({"1.png": picture(shade=2)})
+    convert.write({"1.png": make_image(shade=2)})
     convert.run("a.csv", "--type", "photo=image")
     assert convert.rows()[0]["photo"][0][0][0] == 2
 
@@ -159,7 +157,7 @@ def test_coco_with_crowds_and_images_without_objects(convert):
     )
     convert.write(
         {
-            f"x/{split}/{n}.png": picture(shade=len(split) * n + (split == "valid"))
+            f"x/{split}/{n}.png": make_image(shade=len(split) * n + (split == "valid"))
             for split in ("train", "valid")
             for n in (1, 2)
         }
@@ -175,10 +173,14 @@ def test_coco_with_crowds_and_images_without_objects(convert):
 
 def test_coco_images_that_are_missing_or_of_another_size(convert):
     convert.write(
-        {"a.json": coco([], files=["1.png", "2.png", "3.png"]), "x/1.png": picture(), "x/3.png": picture(size=(9, 9))}
+        {
+            "a.json": coco([], files=["1.png", "2.png", "3.png"]),
+            "x/1.png": make_image(),
+            "x/3.png": make_image(size=(9, 9)),
+        }
     )
-    assert "Give both" in convert.refuses({}, "a.json")
-    assert "2.png is in none of the given paths" in convert.refuses({}, "a.json", "x")
+    assert "Pass both" in convert.fails({}, "a.json")
+    assert "2.png was not found in the given paths" in convert.fails({}, "a.json", "x")
     convert.run("a.json", "x", "--on-error", "skip")
     assert convert.column("image/filename") == ["1.png"] and convert.skipped == {"bad row": 2}
     assert "annotated as 40x20" in convert.rejects[1]["reason"]
@@ -191,9 +193,9 @@ def test_pixels_in_an_array(convert):
     assert convert.column("x") == pixels[..., None].tolist()
 
 
-def test_coco_is_recognised_behind_a_long_list_of_categories(convert):
+def test_coco_is_detected_after_a_long_list_of_categories(convert):
     categories = [{"id": n, "name": f"class {n}", "definition": "word " * 60} for n in range(1200)]
     images = [{"id": 1, "file_name": "a.png", "width": 40, "height": 20}]
-    convert.write({"a.json": json.dumps({"categories": categories, "images": images}), "images/a.png": picture()})
+    convert.write({"a.json": json.dumps({"categories": categories, "images": images}), "images/a.png": make_image()})
     convert.run("a.json", "images")
     assert convert.column("image/filename") == ["a.png"]

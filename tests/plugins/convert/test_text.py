@@ -13,27 +13,27 @@ def test_only_lf_or_crlf_ends_a_line(convert, small_blocks, end, encoding):
     assert convert.skipped == ({"blank line": 398} if " " in end else {})
 
 
-def test_old_mac_line_ends_are_refused(convert):
-    assert "CR alone" in convert.refuses({"a.txt": "one\rtwo\r"})
-    assert "CR alone" in convert.refuses({"a.jsonl": '{"v": 1}\r{"v": 2}\r'})
+def test_old_mac_line_ends_are_rejected(convert):
+    assert "CR-only" in convert.fails({"a.txt": "one\rtwo\r"})
+    assert "CR-only" in convert.fails({"a.jsonl": '{"v": 1}\r{"v": 2}\r'})
 
 
-def test_a_stray_byte_spoils_its_own_line_alone(convert):
+def test_an_invalid_byte_affects_only_its_line(convert):
     files = {"a.txt": b"one\ncaf\xe9\nthree\n"}
-    assert "a.txt, line 2" in convert.refuses(files)
+    assert "a.txt, line 2" in convert.fails(files)
     assert convert(files, "--on-error", "skip") == [{"text": "one"}, {"text": "three"}]
     assert convert.skipped == {"bad row": 1}
     assert convert(files, "--encoding", "latin-1")[1] == {"text": "café"}
 
 
-def test_text_that_may_be_a_table_is_refused(convert):
+def test_text_that_may_be_a_table_is_rejected(convert):
     files = {"a.txt": "name,city\n" + "Ann,Rome\n" * 5}
-    assert "--format csv or --format lines" in convert.refuses(files)
+    assert "--format csv or --format lines" in convert.fails(files)
     assert len(convert(files, "--format", "lines")) == 6
     assert len(convert({"a.txt": "Well, yes.\n" * 6})) == 6
 
 
-def test_lone_crs_do_not_move_a_pair(convert):
+def test_lone_crs_do_not_misalign_pairs(convert):
     convert.write({"a.en": "o\rne\ntwo\nthree", "a.de": "eins\r\nzwei\r\ndr\rei\r\n\r\n"})
     convert.run("a.en,a.de")
     assert [tuple(row.values()) for row in convert.rows()] == [("o\rne", "eins"), ("two", "zwei"), ("three", "dr\rei")]
@@ -41,7 +41,7 @@ def test_lone_crs_do_not_move_a_pair(convert):
 
 def test_sides_of_different_lengths_publish_nothing(convert, tmp_path):
     convert.write({"a.en": "a\n" * 5, "a.de": "b\n" * 4})
-    message = convert.refuses({}, "a.en,a.de", "--on-error", "skip", "--data-dir", "out")
+    message = convert.fails({}, "a.en,a.de", "--on-error", "skip", "--data-dir", "out")
     assert "a.en has 5 lines" in message and "a.de has 4" in message
     assert not list(tmp_path.glob("out/mine*"))
 
@@ -65,7 +65,7 @@ def test_globs_pair_by_name(convert):
         [{"inputs": "c", "targets": "d"}],
     )
     convert.write({"x.en": "e\n", "y.de": "f\n"})
-    assert "do not pair up" in convert.refuses({}, "*.en,*.de")
+    assert "do not pair up" in convert.fails({}, "*.en,*.de")
 
 
 def test_a_folder_of_texts_for_each_class(convert):
@@ -78,10 +78,10 @@ def test_a_folder_of_texts_for_each_class(convert):
     convert.run("reviews", "--format", "lines")
     assert convert.rows()[1:] == [{"text": "Good.", "label": "pos"}, {"text": "Really.", "label": "pos"}]
     convert.write({"reviews/test/pos/0.txt": "A line.\n" * 10_000})
-    assert "--format texts" in convert.refuses({}, "reviews")
+    assert "--format texts" in convert.fails({}, "reviews")
 
 
-def test_the_marks_of_joined_files_are_no_part_of_the_text(convert, small_blocks):
+def test_byte_order_marks_of_concatenated_files_are_dropped(convert, small_blocks):
     joined = "\ufeffone\r\nt\ufeffwo\n" * 50
     assert [row["text"] for row in convert({"a.txt": joined})] == ["one", "t\ufeffwo"] * 50
     convert.write({"a.en": joined + "\ufeff", "a.de": "eins\nzwei\n" * 50 + "drei"})

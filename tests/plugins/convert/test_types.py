@@ -57,7 +57,7 @@ def test_types_are_decided_over_all_rows_and_splits(convert, small_blocks):
 
 def test_a_missing_number_is_an_empty_list_and_markers_are_opt_in(convert):
     files = table("1", "", "NA", "4")
-    message = convert.refuses(files)
+    message = convert.fails(files)
     assert "a.csv, line 4: 'v' is 'NA'" in message
     assert all(flag in message for flag in ("--missing NA", "--type v=text", "--type v=int --on-error skip"))
     assert [row["v"] for row in convert(files, "--missing", "NA")] == [[1], [], [], [4]]
@@ -67,26 +67,26 @@ def test_a_missing_number_is_an_empty_list_and_markers_are_opt_in(convert):
 
 @pytest.mark.parametrize("stray", ["#DIV/0!", "about 5", "(17.5)", "17.5-", "−3", "１２", "true", "01.5"])
 def test_one_stray_cell_does_not_turn_numbers_into_text(convert, stray):
-    assert f"line 4: 'v' is {stray!r}" in convert.refuses(table("1.5", "2", stray))
+    assert f"line 4: 'v' is {stray!r}" in convert.fails(table("1.5", "2", stray))
 
 
 def test_a_few_numbers_among_markers_are_not_text(convert):
-    assert "--missing" in convert.refuses(table("?", "?", "?", "1.5"))
+    assert "--missing" in convert.fails(table("?", "?", "?", "1.5"))
 
 
 @pytest.mark.parametrize(
     "cell", ["1700000000.25", "1e300", "1e-300", "1e-400", "1e999", "16777217", "9007199254740993"]
 )
-def test_what_float32_would_spoil_is_refused(convert, small_blocks, cell):
-    message = convert.refuses(table(cell, *["1"] * 100, "0.5"))
+def test_values_that_float32_would_corrupt_are_rejected(convert, small_blocks, cell):
+    message = convert.fails(table(cell, *["1"] * 100, "0.5"))
     assert f"line 2: float32 cannot hold {cell}" in message and "--type v=float64" in message
 
 
-def test_the_routes_past_float32(convert):
+def test_type_flags_handle_values_beyond_float32(convert):
     files = table("1700000000.25", "1e300", "0.5")
     assert [row["v"] for row in convert(files, "--type", "v=float64")] == [1700000000.25, 1e300, 0.5]
     assert [row["v"] for row in convert(files, "--type", "v=text")] == ["1700000000.25", "1e300", "0.5"]
-    assert "line 3: 'v' is 1e+300" in convert.refuses(files, "--type", "v=float").replace("'1e300'", "1e+300")
+    assert "line 3: 'v' is 1e+300" in convert.fails(files, "--type", "v=float").replace("'1e300'", "1e+300")
     assert convert(table("1700000000.25"), "--type", "v=float")[0]["v"] == 1700000000
     assert [row["v"] for row in convert(table("0.1", ""), "--type", "v=float64")] == [[0.1], []]
 
@@ -98,7 +98,7 @@ def test_lost_digits_are_reported(convert):
     assert "int64 cannot hold '99999999999999999999'" in convert.err
 
 
-def test_type_int_takes_whole_numbers_alone(convert):
+def test_type_int_accepts_only_integers(convert):
     cells = ["007", "12.0", "1e3", "+5", "9007199254740993.0", "1.5", "1e30", "1e-999999999999", "nan"]
     convert(table(*cells), "--type", "v=int", "--on-error", "skip")
     assert convert.column("v") == [7, 12, 1000, 5, 9007199254740993]
@@ -117,27 +117,27 @@ def test_type_int_takes_whole_numbers_alone(convert):
         (["1,5", "2,25"], "\t", ",", [1.5, 2.25]),
     ],
 )
-def test_an_unclear_decimal_mark_is_refused_until_it_is_named(convert, cells, separator, mark, values):
+def test_an_ambiguous_decimal_mark_needs_the_flag(convert, cells, separator, mark, values):
     files = table(*cells, separator=separator)
-    assert f"--decimal '{mark}'" in convert.refuses(files)
+    assert f"--decimal '{mark}'" in convert.fails(files)
     assert [row["v"] for row in convert(files, "--decimal", mark)] == values
 
 
-def test_a_named_decimal_mark_takes_only_true_groups(convert):
-    assert "'1.5'" in convert.refuses(table("1.5", "2,5", separator=";"), "--decimal", ",")
+def test_thousands_separators_must_separate_three_digits(convert):
+    assert "'1.5'" in convert.fails(table("1.5", "2,5", separator=";"), "--decimal", ",")
 
 
-def test_all_unclear_columns_are_reported_at_once(convert):
-    message = convert.refuses({"a.csv": "a,b\n1,2\n3,x\ny,4\n"})
+def test_all_ambiguous_columns_are_reported_at_once(convert):
+    message = convert.fails({"a.csv": "a,b\n1,2\n3,x\ny,4\n"})
     assert "line 4: 'a'" in message and "line 3: 'b'" in message
 
 
-def test_one_label_map_serves_all_splits(convert):
+def test_all_splits_share_the_label_ids(convert):
     convert.write({"train.csv": "n,v\n1,dog\n2,cat\n", "dev.csv": "n,v\n3,ant\n"})
     convert.run("train.csv", "dev.csv", "--label", "v")
     assert convert.data.features["v"] == Label(["ant", "cat", "dog"])
     assert [example["v"] for example in convert.data.examples("train")] == [2, 1]
-    assert "label: 0 = ant, 1 = cat, 2 = dog" in convert.out
+    assert "label of 3 classes: 0 = ant, 1 = cat, 2 = dog" in convert.out
 
 
 def test_numeric_labels_keep_their_order(convert):
@@ -145,18 +145,18 @@ def test_numeric_labels_keep_their_order(convert):
     assert [example["v"] for example in convert.data.examples("train")] == list(range(11, -1, -1))
 
 
-def test_doubtful_labels(convert):
-    assert "line 3: 'v' has no value" in convert.refuses(table("cat", " "), "--label", "v")
+def test_blank_labels_are_rejected_and_similar_labels_give_a_warning(convert):
+    assert "line 3: 'v' has no value" in convert.fails(table("cat", " "), "--label", "v")
     convert(table("cat", "Cat ", "dog"), "--label", "v")
-    assert "spelt nearly alike" in convert.err
+    assert "nearly the same spelling" in convert.err
 
 
-def test_a_rejected_row_has_no_say_in_types_or_labels(convert):
+def test_a_skipped_row_does_not_affect_types_or_labels(convert):
     convert({"a.csv": "n,v,w\n1,cat,2\nx,dog,0.5\n"}, "--label", "v", "--type", "n=int", "--on-error", "skip")
     assert convert.data.features == {"n": Tensor("int64"), "v": Label(["cat"]), "w": Tensor("int64")}
 
 
-def test_columns_that_are_not_picked_are_not_checked(convert):
+def test_unselected_columns_are_not_checked(convert):
     convert({"a.csv": 'a,"b,c",d,e\n1,x,1,p\n2,y,NA,q\n'}, "--columns", 'a,"b,c"', "--label", "e")
     assert convert.data.features == {"a": Tensor("int64"), "b,c": Text(), "e": Label(["p", "q"])}
 
@@ -165,5 +165,5 @@ def test_columns_that_are_not_picked_are_not_checked(convert):
     "flags", [["--columns", "nmae"], ["--label", "nmae"], ["--tokenize", "nmae"], ["--type", "nmae=int"]]
 )
 @pytest.mark.parametrize("files", [{"a.csv": "n,name\n1,x\n"}, {"a.jsonl": '{"n": 1, "name": "x"}\n'}])
-def test_a_misspelt_column_is_refused(convert, files, flags):
-    assert "Did you mean name?" in convert.refuses(files, *flags)
+def test_a_misspelt_column_is_rejected(convert, files, flags):
+    assert "Did you mean name?" in convert.fails(files, *flags)

@@ -1,0 +1,1 @@
+"""Decide each column's type, and cast its values to that type."""

@@ -1,0 +1,113 @@
+"""The user's options for selecting and typing columns."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from shardwright.plugins.convert.columns.cast import mark_missing, to_numbers, to_text
+from shardwright.plugins.convert.rows.block import Cells, RowBlock, find_blanks
+from shardwright.registry import UsageError
+from shardwright.registry.plugin_api import did_you_mean, join_truncated, np
+
+DTYPES = {
+    "int": "int64",
+    "float": "float32",
+    "float64": "float64",
+    "text": "string",
+    "json": "string",
+    "image": "image",
+}
+
+
+@dataclass(frozen=True)
+class ColumnRules:
+    """The user's column options. Both passes apply them to every block, so the passes agree on which rows are bad."""
+
+    selected: list[str]  # Empty means all columns.
+    labels: list[str]
+    tokenized: list[str]
+    types: dict[str, str]
+    missing: list[str]
+    key: str | None  # The holdout key, which is read even if it is not selected.
+
+    def __post_init__(self) -> None:
+        for name, type_name in self.types.items():
+            if type_name not in DTYPES:
+                raise UsageError(f"The type of {name!r} must be one of {', '.join(DTYPES)}, not {type_name!r}.")
+            is_invalid_label = name in self.labels and type_name not in ("text", "int")
+            if is_invalid_label or (name in self.tokenized and DTYPES[type_name] != "string"):
+                raise UsageError(f"{name!r} is a label or is tokenized, so it cannot have the type {type_name}.")
+        if both := [name for name in self.labels if name in self.tokenized]:
+            raise UsageError(f"{both[0]!r} cannot be both a label and tokenized.")
+
+    def with_label(self, name: str | None) -> ColumnRules:
+        """Add a label column that the format provides, unless the user excluded it or gave it a type."""
+        if name is None or name in self.labels or name in self.types or not self.is_stored(name):
+            return self
+        return dataclasses.replace(self, labels=[*self.labels, name])
+
+    def is_stored(self, name: str) -> bool:
+        """Return whether a column becomes a feature."""
+        return (
+            not self.selected
+            or name in self.labels + self.tokenized
+            or any(_is_within(name, other) for other in self.selected)
+        )
+
+    def is_read(self, name: str) -> bool:
+        """Return whether a column is stored or is the holdout key."""
+        return self.is_stored(name) or name == self.key
+
+    def needs(self, field: str) -> bool:
+        """Return whether a field, or any field nested in it, is read."""
+        return self.is_read(field) or any(_is_within(name, field) for name in self._mentioned)
+
+    def dtype(self, name: str) -> str | None:
+        """Return the dtype that the options give a column, or None if it must be inferred."""
+        return "string" if name in self.labels + self.tokenized else DTYPES.get(self.types.get(name, ""))
+
+    @property
+    def _mentioned(self) -> list[str]:
+        return [*self.selected, *self.labels, *self.tokenized, *filter(None, [self.key])]
+
+    def check_names(self, known: Iterable[str], files: Sequence[str]) -> None:
+        """Raise a UsageError if an option names a column that is not among `known`."""
+        known, where = list(known), files[0] if len(files) == 1 else "The input"
+        for name in [*self._mentioned, *self.types]:
+            if name not in known and not (name in self.selected and any(_is_within(other, name) for other in known)):
+                raise UsageError(
+                    f"{where} has no column {name!r}.{did_you_mean(name, known)} It has {join_truncated(known, 30)}."
+                )
+
+    def apply(self, rows: RowBlock) -> RowBlock:
+        """Select the columns to read and cast them to the requested types. Values that do not fit become errors."""
+        columns = {name: self._cast(name, cells) for name, cells in rows.columns.items() if self.is_read(name)}
+        for name in self.labels + self.tokenized + [name for name in self.types if self.dtype(name) == "image"]:
+            if name in columns:
+                columns[name] = self._require_values(name, columns[name])
+            elif self.is_read(name):
+                reason = f"is missing.{did_you_mean(name, rows.columns)}".rstrip(".")
+                columns[name] = Cells.all_missing(rows.count).with_errors(dict.fromkeys(range(rows.count), reason))
+        return dataclasses.replace(rows, columns=columns)
+
+    def _cast(self, name: str, cells: Cells) -> Cells:
+        type_name = self.types.get(name)
+        if type_name not in ("text", "json") and name not in self.tokenized:
+            cells = mark_missing(cells, self.missing)
+        if type_name in ("int", "float", "float64"):
+            cells = to_numbers(cells, DTYPES[type_name])
+        return to_text(cells) if self.dtype(name) == "string" else cells
+
+    def _require_values(self, name: str, cells: Cells) -> Cells:
+        if name in self.tokenized and cells.shapes is not None:
+            raise UsageError(f"{name!r} contains lists, but only a single string can be tokenized.")
+        if name not in self.tokenized and cells.is_text:
+            cells = cells.drop_items(find_blanks(cells.items))
+        missing = np.flatnonzero(cells.counts == 0).tolist() if cells.shapes is None else []
+        return cells.with_errors(dict.fromkeys(missing, "has no value"))
+
+
+def _is_within(name: str, field: str) -> bool:
+    return name == field or name.startswith(field + "/")

@@ -1,0 +1,1 @@
+"""Find the input files, and give each a split and a label."""

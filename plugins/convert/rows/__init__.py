@@ -1,0 +1,1 @@
+"""The form in which all formats hand over their rows, good and bad."""
