@@ -26,7 +26,7 @@ def register_problems(register: Callable[[type[Problem]], object]) -> None:
 
 @hookspec
 def register_features(register: Callable[[type[Feature]], object]) -> None:
-    """Call `register` with each Feature class, so that builds which use it read back through it."""
+    """Call `register` with each Feature class, so that builds which use it can be read back with it."""
 
 
 @hookspec
@@ -46,7 +46,7 @@ def register_runners(register: Callable[[str, Callable[..., Any]], object]) -> N
 
 @hookspec(firstresult=True)
 def resolve_name(name: str) -> type[Problem] | None:
-    """The Problem class for a name that nobody registered, such as "tfds:mnist"; None where it is not yours."""
+    """Return the Problem class for an unregistered name such as "tfds:mnist", or None if the name is not yours."""
 
 
 @hookspec

@@ -1,4 +1,4 @@
-"""Finding and loading the installed plugins. One that fails stops no other."""
+"""Finding and loading the installed plugins. A plugin that fails does not affect the others."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ log = logging.getLogger("shardwright")
 
 @dataclass(eq=False)
 class Plugin:
+    """An installed plugin, with what it registered or why it failed."""
+
     name: str
     module: str
     package: str  # The distribution, as pip names it.
@@ -42,9 +44,11 @@ class Plugin:
 
     @property
     def key(self) -> str:
+        """The plugin's unique name in pluggy."""
         return f"{self.package}:{self.name}"
 
     def owns(self, module: str) -> bool:
+        """Return whether a module is part of this plugin's package."""
         root = self.module if self.module.startswith("shardwright.") else self.module.partition(".")[0]
         return module == root or module.startswith(root + ".")
 
@@ -56,7 +60,7 @@ _loading = threading.RLock()
 
 
 def installed_plugins() -> list[Plugin]:
-    """All of them, loaded on the first call. A plugin that asks for a problem while it is imported gets the others'."""
+    """Return all plugins, loading them on the first call. A plugin that is still being imported is loaded later."""
     with _loading:
         waiting = _entry_points()
         while ready := next((point for point in waiting if not _is_half_imported(_module_of(point))), None):
@@ -66,7 +70,7 @@ def installed_plugins() -> list[Plugin]:
 
 
 def owner_of(module: str) -> Plugin | None:
-    """The plugin that a module belongs to. Of several in one package the nearest, and then one that works."""
+    """Return the plugin that a module belongs to. Within one package, prefer the closest, and then one that loaded."""
 
     def rank(plugin: Plugin) -> tuple[int, bool]:
         return len(_lineage(module) & _lineage(plugin.module)), not plugin.error
@@ -76,7 +80,7 @@ def owner_of(module: str) -> Plugin | None:
 
 @cache
 def _entry_points() -> list[Any]:
-    """Those not loaded yet, ours first. pluggy's loader drops a second plugin of one name, and stops at an error."""
+    """List the entry points still to load, ours first. pluggy's loader drops duplicate names, and stops at an error."""
     from importlib.metadata import entry_points
 
     found = entry_points(group="shardwright")
@@ -126,6 +130,7 @@ def _load(point: Any) -> None:
 
 
 def subclass_of(base: type, cls: Any) -> Any:
+    """Return `cls`, or raise TypeError if it is not a subclass of `base`."""
     if not (isinstance(cls, type) and issubclass(cls, base)):
         package = "registry.vocab" if base is Vocab else "registry"
         raise TypeError(f"expected a subclass of {package}.{base.__name__}, not {short_repr(cls)}")
@@ -139,7 +144,7 @@ def _add_runner(plugin: Plugin, name: str, make: Callable[..., Any]) -> None:
 
 
 def fail(plugin: Plugin, error: BaseException) -> None:
-    """Take a plugin out of use, and say why."""
+    """Disable a plugin, and log why."""
     plugin.error = f"{type(error).__name__}: {error}"
     for frame, line in traceback.walk_tb(error.__traceback__):
         if plugin.owns(frame.f_globals.get("__name__", "")):
@@ -152,7 +157,7 @@ def fail(plugin: Plugin, error: BaseException) -> None:
 
 
 def call(plugin: Plugin, hook: str, **arguments: Any) -> Any:
-    """Call one plugin's implementation of a hook, so that what it adds or raises is known to be its own."""
+    """Call one plugin's implementation of a hook, so that its results and errors can be attributed to it."""
     if hook not in plugin.hooks:
         return None
     own = manager.get_plugin(plugin.key)
@@ -160,7 +165,7 @@ def call(plugin: Plugin, hook: str, **arguments: Any) -> Any:
 
 
 def call_each(hook: str, check: Callable[[Any], Any] = lambda answer: answer, **arguments: Any) -> list[Any]:
-    """Each plugin's answer other than None. An `Error` is meant for the user; any other fault is only a warning."""
+    """Call a hook on every plugin, and return the non-None results. Only an `Error` propagates; others warn."""
     answers = []
     for plugin in installed_plugins():
         try:

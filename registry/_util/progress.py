@@ -15,7 +15,7 @@ enabled = True  # Workers turn this off: they share the terminal with the proces
 
 @contextmanager
 def progress(title: str, total: int | None = None, unit: str = "") -> Iterator[Callable[[int], None]]:
-    """Show a bar while the block runs, and give the function that advances it. The unit "bytes" is scaled."""
+    """Show a progress bar while the block runs, and yield the function that advances it. The unit "bytes" is scaled."""
     if not (enabled and sys.stderr and sys.stderr.isatty()):
         yield lambda amount: None
         return

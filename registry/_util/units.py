@@ -1,4 +1,4 @@
-"""Sizes in bytes, as people write them."""
+"""Parsing and formatting sizes in bytes."""
 
 import re
 
@@ -9,7 +9,7 @@ _PREFIXES = ("", "K", "M", "G", "T")
 
 
 def parse_size(size: int | str) -> int:
-    """Bytes from a number, or from text such as "256MB". A KB is 1,024 bytes."""
+    """Parse a number of bytes, or text such as "256MB". A KB is 1,024 bytes."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([KMGT]?)(?:I?B)?", str(size).strip().upper())
     count = int(float(match[1]) * KB ** _PREFIXES.index(match[2])) if match else 0
     if count < 1:
@@ -18,5 +18,6 @@ def parse_size(size: int | str) -> int:
 
 
 def format_size(size: int) -> str:
+    """Format a number of bytes for display, such as "1.5 GB"."""
     power = min(max(size.bit_length() - 1, 0) // 10, len(_PREFIXES) - 1)
     return f"{size / KB**power:.1f} {_PREFIXES[power]}B" if power else f"{size} B"

@@ -1,4 +1,4 @@
-"""`shardwright vocab`: build a vocabulary, encode and decode with one, and give it word vectors."""
+"""`shardwright vocab`: build a vocabulary, encode and decode with it, and look up its word vectors."""
 
 from __future__ import annotations
 
@@ -28,10 +28,10 @@ from shardwright.registry.vocab import (
     vocab_for_file,
 )
 
-_LEARNT: dict[str, type[Vocab]] = {kind.kind: kind for kind in (Subwords, Tokens, Characters)}
+_TRAINABLE: dict[str, type[Vocab]] = {kind.kind: kind for kind in (Subwords, Tokens, Characters)}
 
-_encoding = click.option("--encoding", default="utf-8", show_default=True, help="Of the input.")
-_unknown = click.option("--unknown", help="Tokens: what stands for a word that is not there.  [default: <unk>]")
+_encoding = click.option("--encoding", default="utf-8", show_default=True, help="Encoding of the input.")
+_unknown = click.option("--unknown", help="Tokens: the token for out-of-vocabulary words.  [default: <unk>]")
 _reserve = click.option(
     "--reserve-ids/--no-reserve-ids", default=None, help="Tokens: put <pad> and <EOS> in front (the default), or not."
 )
@@ -41,26 +41,26 @@ _input = click.option("-i", "--input", "inputs", multiple=True, metavar="FILE", 
 
 @click.group()
 def vocab() -> None:
-    """Build a vocabulary, and use one."""
+    """Build and use vocabularies."""
 
 
 @vocab.command()
 @click.argument("inputs", metavar="FILE...", nargs=-1, required=True)
 @click.option("-o", "--output", required=True, metavar="FILE", help="The vocabulary to write.")
-@click.option("--kind", type=click.Choice(list(_LEARNT)), default="subwords", show_default=True)
-@click.option("--size", type=int, help="Subwords: about so many (32768). Tokens and characters: at most so many.")
+@click.option("--kind", type=click.Choice(list(_TRAINABLE)), default="subwords", show_default=True)
+@click.option("--size", type=int, help="Subwords: target size (32768). Tokens and characters: maximum size.")
 @click.option("--reserved", multiple=True, metavar="TOKEN", help="Subwords: give this token the next id from 2.")
-@click.option("--min-count", type=int, help="Tokens: leave out words that are rarer.")
+@click.option("--min-count", type=int, help="Tokens: drop words that occur fewer times.")
 @_unknown
 @_reserve
-@click.option("--max-samples", type=int, help="Learn from the first so many lines.")
+@click.option("--max-samples", type=int, help="Learn from at most this many lines.")
 @_encoding
-@click.option("--force", is_flag=True, help="Replace a vocabulary that is there.")
+@click.option("--force", is_flag=True, help="Overwrite an existing vocabulary.")
 def build(inputs: Sequence[str], output: str, kind: str, encoding: str, force: bool, **settings: Any) -> None:
     """Learn a vocabulary from the lines of files, folders, globs or archives; - is standard input."""
-    described, location = _with(_LEARNT[kind](), settings), storage.normalize(output)
+    described, location = _with(_TRAINABLE[kind](), settings), storage.normalize(output)
     if storage.exists(location) and not force:
-        raise Error(f"{location} is already there, and models may depend on its ids. To replace it, pass --force.")
+        raise Error(f"{location} already exists, and models may depend on its ids. To replace it, pass --force.")
     content = learn_vocab(described, (line for _, line in _lines(inputs, encoding)))
     size = described.load(content, location).vocab_size
     storage.write(location, content)
@@ -71,10 +71,10 @@ def build(inputs: Sequence[str], output: str, kind: str, encoding: str, force: b
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @_file
 @_input
-@click.option("--pieces", is_flag=True, help="Print the entries, as a JSON list, in place of their ids.")
+@click.option("--pieces", is_flag=True, help="Print the entries, as a JSON list, instead of their ids.")
 @_unknown
 @_reserve
-@click.option("--replacements", metavar="TSV", help="Tokens: words to use for those that are not there.")
+@click.option("--replacements", metavar="TSV", help="Tokens: substitutes for out-of-vocabulary words.")
 @_encoding
 def encode(
     texts: Sequence[str], file: str, inputs: Sequence[str], pieces: bool, encoding: str, **settings: Any
@@ -111,7 +111,7 @@ def decode(ids: Sequence[str], file: str, inputs: Sequence[str], strip: bool, **
 @click.option("--header/--no-header", default=None, help="Whether the first line is '<count> <dim>'.")
 @click.option("--missing", type=click.Choice(["random", "zeros"]), default="random", show_default=True)
 @click.option("--seed", type=int, default=0, show_default=True)
-@click.option("--lowercase", is_flag=True, help="Give a word with no vector that of its lower case.")
+@click.option("--lowercase", is_flag=True, help="Fall back to the lower-case word's vector.")
 @_unknown
 @_reserve
 @source_flags
@@ -126,7 +126,7 @@ def embed(file: str, vectors: str, output: str, unknown: str | None, reserve_ids
 
 
 def _with(described: Vocab, settings: dict[str, Any]) -> Vocab:
-    """The description with those flags that were given."""
+    """Apply the flags that were given to a description."""
     given = {name: value for name, value in settings.items() if value not in (None, ())}
     if foreign := sorted(given.keys() - {field.name for field in dataclasses.fields(described)}):
         raise UsageError(f"--{foreign[0].replace('_', '-')} does not apply to a vocabulary of {described.kind}.")
@@ -138,7 +138,7 @@ def _encoder(file: str, settings: dict[str, Any]) -> Encoder:
 
 
 def _lines(inputs: Sequence[str], encoding: str) -> Iterator[tuple[str, str]]:
-    """Each line of the inputs, with where it stands."""
+    """Yield each line of the inputs, after a prefix for errors that names its file and line."""
     for given in inputs:
         if given == "-":
             yield from _numbered("Standard input", read_lines(sys.stdin.buffer, "Standard input", encoding))

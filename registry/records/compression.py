@@ -1,4 +1,4 @@
-"""GZIP and ZLIB around a whole TFRecord file."""
+"""GZIP and ZLIB compression of whole TFRecord files."""
 
 from __future__ import annotations
 
@@ -17,11 +17,13 @@ _BLOCK = 2**16
 
 
 def compression_by_name(location: str) -> Compression | None:
+    """Return the compression that a file's suffix implies."""
     return "gzip" if location.endswith(".gz") else "zlib" if location.endswith(".zz") else None
 
 
 def compression_by_content(start: bytes) -> Compression | None:
-    # A plain file's first length can look like either magic number, so its CRC speaks first.
+    """Detect a TFRecord file's compression from its first bytes."""
+    # A plain file's first length can look like either magic number, so check its CRC first.
     if len(start) < 2 or length_in(start[:HEADER]) >= 0:
         return None
     if start.startswith(b"\x1f\x8b"):
@@ -30,7 +32,7 @@ def compression_by_content(start: bytes) -> Compression | None:
 
 
 class Compressor:
-    """Passes bytes on to `write`, compressed or as they are, and keeps the size and hash of what it wrote."""
+    """Passes bytes to `write`, optionally compressed, and tracks the size and hash of the output."""
 
     def __init__(self, write: Callable[[Any], object], compression: Compression | None) -> None:
         self.size = 0
@@ -40,6 +42,7 @@ class Compressor:
         self._deflate = zlib.compressobj(4, zlib.DEFLATED, _WINDOW_BITS[compression]) if compression else None
 
     def write(self, data: Any) -> None:
+        """Add bytes to the stream."""
         if self._deflate is None:
             self._emit(data)
             return
@@ -51,6 +54,7 @@ class Compressor:
         del self._pending[:whole]
 
     def finish(self) -> None:
+        """Flush the rest of the stream. Call it once, at the end."""
         if self._deflate is not None:
             self._emit(self._deflate.compress(self._pending) + self._deflate.flush())
 
@@ -61,7 +65,7 @@ class Compressor:
 
 
 def decompressed(blocks: Iterable[bytes], block_size: int) -> Iterator[bytes]:
-    """The blocks of a file, decompressed where its content says so, none larger than `block_size`."""
+    """Yield a file's blocks, decompressed into pieces of at most `block_size` if the file is compressed."""
     blocks = iter(blocks)
     first = next(blocks, b"")
     compression = compression_by_content(first)

@@ -1,4 +1,4 @@
-"""One tf.Example to and from a dict."""
+"""Converting one tf.Example to and from a dict."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ DTYPES: dict[Kind, str] = {"bytes": "object", "float": "float32", "int64": "int6
 
 
 def serialize_example(example: Mapping[str, Any]) -> bytes:
-    """The bytes of the tf.Example for a dict, without TensorFlow.
+    """Serialize a dict as a tf.Example, without importing TensorFlow.
 
     Ints and bools become int64, floats float32, and text UTF-8. Arrays are flattened in row-major order. An empty
     list is int64, unless it is a NumPy array of another type.
@@ -37,28 +37,30 @@ def serialize_example(example: Mapping[str, Any]) -> bytes:
 
 
 def check_key(key: object) -> None:
+    """Raise DataError unless the key is a string."""
     if not isinstance(key, str):
         raise DataError(f"a feature's name must be a string, not {short_repr(key)}")
 
 
 def to_example(example: Mapping[str, Any]) -> Any:
-    """The `tf.train.Example` for a dict, by the rules of `serialize_example`."""
+    """Convert a dict to a `tf.train.Example`, by the rules of `serialize_example`."""
     return tf.train.Example.FromString(serialize_example(example))
 
 
 def parse_example(record: bytes) -> dict[str, Array]:
-    """Each key's values as a flat array: int64, float32, or objects that are bytes. A key with no type is left out."""
+    """Parse a tf.Example into flat arrays of int64, float32 or bytes objects. Keys with no type are omitted."""
     return _arrays(_parse("Example", record).features.feature)
 
 
 def parse_sequence_example(record: bytes) -> tuple[dict[str, Array], dict[str, list[Array]]]:
-    """The context and the feature lists of a tf.SequenceExample. An Example reads as one with no lists."""
+    """Parse a tf.SequenceExample into its context and feature lists. An Example parses as having no lists."""
     message = _parse("SequenceExample", record)
     lists = message.feature_lists.feature_list
     return _arrays(message.context.feature), {key: list(map(_array, lists[key].feature)) for key in sorted(lists)}
 
 
 def kind_of_array(values: Array) -> Kind:
+    """Return the Example list type of an array from `parse_example`."""
     return "bytes" if values.dtype == object else "float" if values.dtype.kind == "f" else "int64"
 
 
@@ -81,7 +83,7 @@ def _parse(message: str, record: bytes) -> Any:
 
 @cache
 def _message_class(name: str) -> tuple[Any, type[Exception]]:
-    """Protobuf's own parser for the message, described here because importing TensorFlow's takes seconds."""
+    """Build protobuf's parser for the message. It is declared here because importing TensorFlow's takes seconds."""
     from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
     file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")

@@ -16,6 +16,7 @@ _MASK_DELTA = 0xA282EAD8
 
 
 def frame(records: Binaries) -> Binaries:
+    """Wrap each record in its TFRecord header and footer."""
     lengths = sizes(records)
     check_size(int(lengths.max(initial=0)))
     footers = binaries(checksums(to_bytes(records)), np.arange(len(records) + 1) * FOOTER)
@@ -23,16 +24,18 @@ def frame(records: Binaries) -> Binaries:
 
 
 def unframe(framed: Binaries) -> Binaries:
+    """Strip the header and footer from each framed record, without checking them."""
     return pc.binary_slice(framed, HEADER, -FOOTER)
 
 
 def checksums(records: list[bytes]) -> Array:
-    """Each record's masked CRC, as little-endian uint32."""
+    """Compute each record's masked CRC, as little-endian uint32."""
     crcs = np.fromiter(map(crc32c, records), np.uint32, len(records))
     return (((crcs >> 15) | (crcs << 17)) + np.uint32(_MASK_DELTA)).astype("<u4")
 
 
 def header_for(length: int) -> bytes:
+    """Return the header of a record of this length."""
     packed = struct.pack("<Q", length)
     crc = crc32c(packed)
     return packed + struct.pack("<I", (((crc >> 15) | (crc << 17)) + _MASK_DELTA) & 0xFFFFFFFF)
@@ -40,6 +43,6 @@ def header_for(length: int) -> bytes:
 
 @lru_cache(maxsize=2**14)
 def length_in(header: bytes) -> int:
-    """The length that a header gives, or -1 where it is no whole header with a right CRC."""
+    """Return the length in a header, or -1 if the header is incomplete or fails its CRC."""
     length = int.from_bytes(header[:8], "little")
     return length if header == header_for(length) else -1

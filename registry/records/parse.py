@@ -1,4 +1,4 @@
-"""Serialised tf.Examples to columns, a whole batch at a time: the inverse of `serialize_batch`.
+"""Parsing batches of tf.Examples into columns. Hand-written because it is 13 times as fast as protobuf's parser.
 
 NumPy walks all the records in step, and knows only the layout that protobuf writes. A batch with anything else in it
 (unknown fields, repeated keys, unpacked numbers, damage) is first rewritten, or refused, by protobuf's own parser.
@@ -21,7 +21,7 @@ _FEW = 16  # For fewer ranges than this, a step in NumPy costs more than plain P
 
 
 class BadRecord(DataError):
-    """A record that cannot be used. Whoever knows where the batch came from says which file and offset that is."""
+    """An unusable record, at index `row` of its batch. The caller adds the file and offset."""
 
     def __init__(self, row: int, reason: str) -> None:
         super().__init__(row, reason)
@@ -32,11 +32,11 @@ class BadRecord(DataError):
 
 
 class _Unusual(Exception):
-    pass
+    """The batch has a layout that the fast path does not handle."""
 
 
 class _Ranges(NamedTuple):
-    """Stretches of the batch's bytes, in order."""
+    """Byte ranges of the batch, in order."""
 
     starts: Array
     ends: Array
@@ -50,20 +50,20 @@ class _Ranges(NamedTuple):
 
 
 def parse_batch(records: Sequence[bytes] | Binaries) -> dict[str, Column]:
-    """For each key, in sorted order, a column with a row for each record: null where that lacks the key.
+    """Parse records into one column per key, in sorted key order. A row is null where its record lacks the key.
 
-    The values are those of `parse_example`. A record that is no Example, or whose values at a key have another type
+    The values are those of `parse_example`. A record that is not an Example, or whose values at a key have another type
     than earlier records', raises BadRecord. An empty list fits any type.
     """
     batch = records if isinstance(records, pa.Array) else pa.array(records, pa.large_binary())
     try:
         return _columns(batch, is_rewritten=False)
     except _Unusual:
-        rewritten = [_rewritten(row, record) for row, record in enumerate(to_bytes(batch))]
+        rewritten = [_rewrite(row, record) for row, record in enumerate(to_bytes(batch))]
         return _columns(pa.array(rewritten, pa.large_binary()), is_rewritten=True)
 
 
-def _rewritten(row: int, record: bytes) -> bytes:
+def _rewrite(row: int, record: bytes) -> bytes:
     try:
         message = _parse("Example", record)
     except DataError as error:

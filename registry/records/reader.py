@@ -19,25 +19,25 @@ _POSSIBLE_HEADER = re.compile(rb"(?=.{4}\0{4}(?!\0{4}).{4})", re.DOTALL)
 
 
 class DamagedRecord(DataError):
-    """Damage in a TFRecord file. In a compressed file, `offset` counts decompressed bytes."""
+    """A corrupt or truncated record. In a compressed file, `offset` counts decompressed bytes."""
 
     def __init__(self, location: str, offset: int, reason: str) -> None:
         super().__init__(location, offset, reason)
         self.location, self.offset, self.reason = location, offset, reason
 
     def __str__(self) -> str:
-        return f"{self.location}, offset {self.offset}: {self.reason}. Build the file again, or copy it anew."
+        return f"{self.location}, offset {self.offset}: {self.reason}. Rebuild the file, or copy it again."
 
 
 class Block(NamedTuple):
-    """Records that were read together, and where each one's frame starts."""
+    """Records that were read together, and the file offset of each."""
 
     records: list[bytes]
     offsets: list[int]
 
 
 def read_records(path: storage.Location) -> Iterator[bytes]:
-    """The records of a TFRecord file: plain, GZIP or ZLIB, told apart by content."""
+    """Yield the records of a TFRecord file. GZIP and ZLIB compression are detected from the content."""
     for block in read_blocks(storage.normalize(path)):
         yield from block.records
 
@@ -49,14 +49,14 @@ def read_blocks(
     keep_open: bool = True,
     on_bytes: Callable[[bytes], object] | None = None,
 ) -> Iterator[Block]:
-    """A file's records, about `block_size` bytes at a time.
+    """Yield a file's records in blocks of about `block_size` bytes.
 
-    Damage is an error, after the records before it. With `on_damage` it is reported there instead, and reading goes
-    on at the next whole record. Without `keep_open` no file handle is held between blocks. `on_bytes` sees the file's
+    Damage raises after the records before it are yielded. With `on_damage`, that is called instead and reading resumes
+    at the next intact record. Without `keep_open` no file handle is held between blocks. `on_bytes` sees the file's
     bytes as they are read, so that it can be hashed in the same pass.
     """
     raw = _raw_blocks(location, block_size, keep_open)
-    for found in scan_blocks(location, decompressed(_shown_to(on_bytes, raw) if on_bytes else raw, block_size)):
+    for found in scan_blocks(location, decompressed(_tee(on_bytes, raw) if on_bytes else raw, block_size)):
         if isinstance(found, Block):
             yield found
         elif on_damage is None:
@@ -76,14 +76,14 @@ def _raw_blocks(location: str, size: int, keep_open: bool) -> Iterator[bytes]:
         raise UsageError(f"Cannot read {location}: {error.strerror or 'no such file'}.") from None
 
 
-def _shown_to(watcher: Callable[[bytes], object], blocks: Iterator[bytes]) -> Iterator[bytes]:
+def _tee(watcher: Callable[[bytes], object], blocks: Iterator[bytes]) -> Iterator[bytes]:
     for block in blocks:
         watcher(block)
         yield block
 
 
 def scan_blocks(location: str, blocks: Iterator[bytes]) -> Iterator[Block | DamagedRecord]:
-    """The records and the damage in a stream of plain bytes. `location` only names it."""
+    """Yield the records and the damage found in uncompressed bytes. `location` is only used in messages."""
     buffer, base, needed = b"", 0, HEADER  # `base` is the offset of the buffer in the file.
     lost = False  # After a bad header, until the next good one.
     while True:
@@ -106,7 +106,7 @@ def scan_blocks(location: str, blocks: Iterator[bytes]) -> Iterator[Block | Dama
             if lost:
                 at, lost = _next_header(buffer, at)
             starts, at, length = _whole_frames(buffer, at)
-            yield from _checked(location, buffer, base, starts, at)
+            yield from _check_crcs(location, buffer, base, starts, at)
             if 0 <= length <= MAX_RECORD_SIZE or len(buffer) - at < HEADER:
                 break
             reason = "the record's length fails its CRC" if length < 0 else f"a record claims {length:,} bytes"
@@ -117,7 +117,7 @@ def scan_blocks(location: str, blocks: Iterator[bytes]) -> Iterator[Block | Dama
 
 
 def _whole_frames(buffer: bytes, at: int) -> tuple[list[int], int, int]:
-    """Where the whole frames from `at` start, where they end, and the length in the header there (or -1)."""
+    """Return the starts of the complete frames from `at`, their end, and the length in the next header (or -1)."""
     starts, last = [], len(buffer) - HEADER - FOOTER
     while 0 <= (length := length_in(buffer[at : at + HEADER])) <= last - at:
         starts.append(at)
@@ -126,14 +126,16 @@ def _whole_frames(buffer: bytes, at: int) -> tuple[list[int], int, int]:
 
 
 def _next_header(buffer: bytes, at: int) -> tuple[int, bool]:
-    """Where to go on from, and whether the search must continue there."""
+    """Return the offset to continue from, and whether a valid header is still to be found."""
     for match in _POSSIBLE_HEADER.finditer(buffer, at):
         if length_in(buffer[match.start() : match.start() + HEADER]) >= 0:
             return match.start(), False
     return max(at, len(buffer) - HEADER + 1), True
 
 
-def _checked(location: str, buffer: bytes, base: int, starts: list[int], end: int) -> Iterator[Block | DamagedRecord]:
+def _check_crcs(
+    location: str, buffer: bytes, base: int, starts: list[int], end: int
+) -> Iterator[Block | DamagedRecord]:
     if not starts:
         return
     ends = [*starts[1:], end]

@@ -1,4 +1,4 @@
-"""Columns to serialised tf.Examples, a whole batch at a time. Keys are sorted, so equal values give equal bytes."""
+"""Serializing columns as tf.Examples, a batch at a time. Keys are sorted, so equal values give equal bytes."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ LIST_TAGS: dict[Kind, bytes] = {"bytes": b"\x0a", "float": b"\x12", "int64": b"\
 
 
 def serialize_batch(columns: Mapping[str, Column], count: int) -> Binaries:
-    """The `count` Examples whose keys are `columns`."""
+    """Serialize `count` Examples, given one column per key."""
     pieces = []
     for key in sorted(columns):
         values = columns[key]
@@ -43,12 +43,13 @@ def serialize_batch(columns: Mapping[str, Column], count: int) -> Binaries:
 
 
 def check_size(size: int, what: str = "a record") -> None:
+    """Raise DataError if `size` bytes is too large for one record."""
     if size > MAX_RECORD_SIZE:
         raise DataError(f"{what} has {size:,} bytes, past TensorFlow's limit of 2 GB; make the examples smaller")
 
 
 def concatenate(*pieces: Binaries) -> Binaries:
-    """Row i is the pieces' rows i, end to end."""
+    """Concatenate binary arrays row by row."""
     return pc.binary_join_element_wise(*pieces, pa.scalar(b"", pa.large_binary()))
 
 

@@ -1,4 +1,4 @@
-"""A seeded order for records that does not depend on how much memory there is to sort them in."""
+"""A seeded external shuffle, whose order does not depend on the memory budget."""
 
 from __future__ import annotations
 
@@ -16,12 +16,14 @@ _RANGES = 2**12  # Of keys, indexed in each run on disk.
 
 
 class Keyed(NamedTuple):
+    """Records with their sort keys."""
+
     keys: Array
     records: Binaries
 
 
 def shuffle_keys(seed: int, stream: str, positions: Array) -> Array:
-    """A sort key for each position in a stream. SplitMix64 is one-to-one, so no two are equal."""
+    """Return a sort key for each position in a stream. SplitMix64 is a bijection, so keys never collide."""
     start = int.from_bytes(hashlib.sha256(f"{seed}:{stream}".encode()).digest()[:8], "little")
     keys: Array = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(start)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -31,7 +33,7 @@ def shuffle_keys(seed: int, stream: str, positions: Array) -> Array:
 
 
 def in_key_order(pieces: Iterable[Keyed], buffer_size: int, scratch: str | None) -> Iterator[Binaries]:
-    """The records sorted by key. Past `buffer_size` bytes, they go through one nameless file in `scratch`."""
+    """Yield the records sorted by key. Past `buffer_size` bytes, they spill to a temporary file in `scratch`."""
     groups = _groups(pieces, buffer_size)
     group, is_last = next(groups)
     if is_last:
@@ -61,7 +63,7 @@ def _groups(pieces: Iterable[Keyed], limit: int) -> Iterator[tuple[list[Keyed], 
 
 
 def _sorted(group: list[Keyed]) -> Iterator[Keyed]:
-    """The group in order, in small pieces. It empties `group`, to free its memory."""
+    """Yield the group in key order, in small pieces. This empties `group`, to free its memory."""
     if not group:
         return
     keys = np.concatenate([piece.keys for piece in group])

@@ -28,6 +28,7 @@ class Flat:
 
     @property
     def item_type(self) -> ItemType:
+        """The type of the items."""
         if not len(self.items):
             return "empty"
         if not isinstance(self.items, np.ndarray):
@@ -37,6 +38,7 @@ class Flat:
         return "float" if self.items.dtype.kind == "f" else "int"
 
     def numbers(self, dtype: Any) -> Array:
+        """Return the items as `dtype`. A value that does not fit is an error."""
         if not len(self.items):
             return np.zeros(0, dtype)
         if not isinstance(self.items, np.ndarray):
@@ -46,6 +48,7 @@ class Flat:
         return _cast(self.items, np.dtype(dtype))
 
     def binaries(self) -> pa.Array:
+        """Return the items as bytes, with text in UTF-8."""
         if not len(self.items):
             return pa.array([], pa.large_binary())
         if isinstance(self.items, np.ndarray):
@@ -53,12 +56,13 @@ class Flat:
         return self.items.cast(pa.large_binary())
 
     def column(self, kind: Kind) -> Column:
+        """Return the values as a column of this kind."""
         items = self.binaries() if kind == "bytes" else self.numbers(np.int64 if kind == "int64" else np.float32)
         return column(items, self.offsets)
 
 
 def join_types(first: ItemType, second: ItemType) -> ItemType:
-    """The one type that holds both: ints widen to floats, and strings to bytes."""
+    """Return the type that holds both: ints widen to floats, and strings to bytes."""
     both = {first, second} - {"empty"}
     if both == {"int", "float"}:
         return "float"
@@ -70,12 +74,14 @@ def join_types(first: ItemType, second: ItemType) -> ItemType:
 
 
 def as_list(values: Values) -> list[Any]:
+    """Return a batch's values as a Python list."""
     return (
         values if isinstance(values, list) else list(values) if isinstance(values, np.ndarray) else values.to_pylist()
     )
 
 
 def flatten(values: Values) -> Flat:
+    """Flatten a batch of values into typed items, with their offsets and shapes."""
     if isinstance(values, list):
         return _flatten_list(values)
     if not isinstance(values, np.ndarray):
@@ -123,7 +129,7 @@ def _flatten_list(values: list[Any]) -> Flat:
 
 
 def _walk(value: Any, items: list[Any]) -> tuple[int, ...]:
-    """Append a value's scalars to `items` as plain Python types, and give its shape."""
+    """Append a value's scalars to `items` as plain Python types, and return its shape."""
     if type(value) in _SCALARS:
         items.append(value)
         return ()
@@ -149,8 +155,8 @@ def _walk(value: Any, items: list[Any]) -> tuple[int, ...]:
             return _walk(plain(value), items)
     if value is None:
         raise DataError("a value is None; leave the example out, use an empty list, or give the feature a default")
-    cure = 'give each field its own key, such as "a/b"' if isinstance(value, dict) else "convert it first"
-    raise DataError(f"cannot store a {type(value).__name__} ({short_repr(value)}); {cure}")
+    hint = 'give each field its own key, such as "a/b"' if isinstance(value, dict) else "convert it first"
+    raise DataError(f"cannot store a {type(value).__name__} ({short_repr(value)}); {hint}")
 
 
 def _typed(items: list[Any], types: set[type], offsets: Array, shapes: set[tuple[int, ...]]) -> Flat:

@@ -16,18 +16,21 @@ from shardwright.registry.records.serialize import check_size
 
 
 class Written(NamedTuple):
+    """The record count, size and hash of a file that was written."""
+
     examples: int
     size: int
     sha256: str
 
 
 def write_records(records: Iterable[bytes], path: storage.Location) -> int:
-    """Write a TFRecord file, whole or not at all, and give its count. A name in .gz is GZIP, and in .zz ZLIB."""
+    """Write a TFRecord file atomically and return the record count. A .gz name means GZIP, and .zz means ZLIB."""
     location = storage.normalize(path)
     return write_framed(map(frame, _batches(records)), location, compression_by_name(location)).examples
 
 
 def write_framed(batches: Iterable[Binaries], location: str, compression: Compression | None) -> Written:
+    """Write batches of framed records to a file, atomically."""
     count = 0
     with storage.writing(location) as file:
         output = Compressor(file.write, compression)

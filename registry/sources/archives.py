@@ -1,4 +1,4 @@
-"""Things that have named members: plain files, a tar or a zip."""
+"""Containers of named members: plain files, tar archives and zip archives."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ from shardwright.registry.sources import tar, unpack
 from shardwright.registry.sources.compression import (
     decompressed,
     detect_compression,
-    most_unpacked,
+    max_unpacked_size,
     open_file,
     too_large,
 )
@@ -38,31 +38,38 @@ _TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
 
 
 class Container(ABC):
+    """A set of named files that can be read in order or opened by name."""
+
     packed: int | None = None  # An archive's size, which bounds what its compressed members may unpack to.
 
     @property
     @abstractmethod
     def index(self) -> Mapping[str, Any]:
-        """The members in order, each with what `open` needs to find it."""
+        """The members in order, each with whatever `open` needs to find it."""
 
     @abstractmethod
-    def open(self, name: str) -> BinaryIO: ...
+    def open(self, name: str) -> BinaryIO:
+        """Open a member's stored bytes."""
 
     @abstractmethod
     def origin(self, name: str) -> str:
-        """The member, as an error names it."""
+        """Return the member's name as error messages should show it."""
 
     def streams(self, wanted: Wanted) -> Iterator[tuple[str, BinaryIO]]:
+        """Yield each wanted member's name and open file, which is closed when the next is yielded."""
         for name in filter(wanted, self.index):
             with self.open(name) as file:
                 yield name, file
 
     def members(self, wanted: Wanted) -> Iterator[tuple[str, bytes]]:
+        """Yield each wanted member's name and bytes."""
         for name, file in self.streams(wanted):
             yield name, file.read()
 
 
-class Loose(Container):
+class PlainFiles(Container):
+    """Ordinary files that are not in an archive."""
+
     def __init__(self, locations: Mapping[str, str]) -> None:
         self._locations = locations
 
@@ -87,8 +94,8 @@ class _Archive(Container):
     def origin(self, name: str) -> str:
         return f"{self.location}:{name}"
 
-    def _resolved(self, members: dict[str, T | str]) -> dict[str, T]:
-        """The members, with each link (a str) replaced by the file that it leads to."""
+    def _resolve_links(self, members: dict[str, T | str]) -> dict[str, T]:
+        """Replace each link (a str) among the members with the file that it points to."""
         found = {}
         for name, first in members.items():
             member: T | str | None = first
@@ -98,7 +105,7 @@ class _Archive(Container):
                 member = members.get(member)
             if member is None or isinstance(member, str):
                 log.warning(
-                    "Leaving out %s: it links to %s, which is no file in the archive.", self.origin(name), first
+                    "Leaving out %s: it links to %s, which is not a file in the archive.", self.origin(name), first
                 )
             else:
                 found[name] = member
@@ -106,7 +113,7 @@ class _Archive(Container):
 
 
 class Tar(_Archive):
-    """Read in one pass. For access by name, a compressed one is decompressed once, to `plain_copy`."""
+    """A tar archive, read in one pass. For access by name, a compressed one is first decompressed to `plain_copy`."""
 
     def __init__(self, location: str, plain_copy: str | None) -> None:
         super().__init__(location)
@@ -119,10 +126,10 @@ class Tar(_Archive):
             for name, start, size, link in entries:
                 if link != name:  # tar stores a file that it is given twice as a link to itself.
                     members[name] = (start, size) if link is None else link
-        return self._resolved(members)
+        return self._resolve_links(members)
 
     def prepare(self) -> str:
-        """The location of the tar without compression."""
+        """Decompress the archive if necessary, and return the location of the plain tar."""
         if self._plain_copy is None:
             return self.location
         unpack.decompress_once(self.location, self._plain_copy)
@@ -143,7 +150,7 @@ class Tar(_Archive):
                         yield name, member
 
     def members(self, wanted: Wanted) -> Iterator[tuple[str, bytes]]:
-        most = most_unpacked(self.packed)
+        most = max_unpacked_size(self.packed)
         with self._scan() as (file, entries):
             for name, _, size, link in entries:
                 if not wanted(name):
@@ -166,15 +173,17 @@ class Tar(_Archive):
 
 
 class Zip(_Archive):
+    """A zip archive, read in place."""
+
     def __init__(self, location: str) -> None:
         import zipfile
 
         super().__init__(location)
         file = open_file(location)
         weakref.finalize(self, file.close)
-        with self._explained(location):
+        with self._translate_errors(location):
             self._zip = zipfile.ZipFile(file)
-        if sum(info.file_size for info in self._zip.infolist()) > most_unpacked(self.packed):
+        if sum(info.file_size for info in self._zip.infolist()) > max_unpacked_size(self.packed):
             raise too_large(location, self.packed)
 
     @cached_property
@@ -187,7 +196,7 @@ class Zip(_Archive):
                 members[name] = tar.link_target(name, target)
             elif name and not name.endswith("/"):
                 members[name] = info
-        return self._resolved(members)
+        return self._resolve_links(members)
 
     def open(self, name: str) -> BinaryIO:
         info = self.index[name]
@@ -197,12 +206,12 @@ class Zip(_Archive):
     def _chunks(self, info: Any, name: str) -> Iterator[bytes]:
         if info.flag_bits & _IS_ENCRYPTED:
             raise DataError(f"{self.origin(name)} is encrypted. Unpack the archive, and use the folder instead.")
-        with self._explained(self.origin(name)), self._zip.open(info) as member:
+        with self._translate_errors(self.origin(name)), self._zip.open(info) as member:
             while chunk := member.read(BLOCK):
                 yield chunk
 
     @contextmanager
-    def _explained(self, origin: str) -> Iterator[None]:
+    def _translate_errors(self, origin: str) -> Iterator[None]:
         import lzma
         import zipfile
 
@@ -239,9 +248,9 @@ def _unicode_path(extra: bytes, stored: bytes) -> bytes | None:
 
 
 def archive_at(location: str, sha256: str, tmp_dir: str) -> Container | None:
-    """The file as an archive, if it is one."""
+    """Open a file as an archive; return None if it is not one."""
     # Each process keeps the indexes that it has read. A forked one must not share its parent's open files.
-    return _archive_at(location, unpack.place(tmp_dir, sha256) + ".tar", os.getpid())
+    return _archive_at(location, unpack.unpack_path(tmp_dir, sha256) + ".tar", os.getpid())
 
 
 @lru_cache(maxsize=8)

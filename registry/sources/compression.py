@@ -24,20 +24,21 @@ _VARIABLE = "SHARDWRIGHT_MAX_EXPANSION"
 
 
 def open_decompressed(file_or_location: BinaryIO | storage.Location) -> BinaryIO:
-    """The content of a file, decompressed if it is compressed. Closing the result closes the file."""
+    """Open a file for reading, decompressing it if it is compressed. Closing the result closes the file."""
     if isinstance(file_or_location, str | os.PathLike):
         location = storage.normalize(file_or_location)
         return decompressed(open_file(location), location)
     file = file_or_location
     origin = str(getattr(file, "name", "The input"))
     if not file.seekable():
-        file = _spooled(file)
+        file = _spool(file)
     elif start := file.tell():
         file = Window(file, start, file.seek(0, io.SEEK_END) - start, origin, file.close).buffered()
     return decompressed(file, origin)
 
 
 def open_file(location: str) -> BinaryIO:
+    """Open a file's raw bytes, reporting failure as a DataError."""
     try:
         return storage.open_read(location)
     except OSError as error:
@@ -45,7 +46,7 @@ def open_file(location: str) -> BinaryIO:
 
 
 def decompressed(file: BinaryIO, origin: str, packed: int | None = None) -> BinaryIO:
-    """As `open_decompressed`, for a seekable file. `packed` is the size of the archive that holds it, if one does."""
+    """Wrap a seekable file in a decompressor, if it needs one. `packed` is the size of any archive that holds it."""
     try:
         codec = detect_compression(file, origin)
         if codec is None:
@@ -54,11 +55,11 @@ def decompressed(file: BinaryIO, origin: str, packed: int | None = None) -> Bina
     except BaseException:
         file.close()
         raise
-    return Chunks(lambda: _checked(codec, file, origin, size), origin, file.close).buffered()
+    return Chunks(lambda: _decompress(codec, file, origin, size), origin, file.close).buffered()
 
 
 def detect_compression(file: BinaryIO, origin: str) -> str | None:
-    """The name of the file's compression, if it has one. Leaves the file at its start."""
+    """Return "gzip", "bzip2", "xz", "zstd" or None for a seekable file, and rewind it. `origin` is its name."""
     file.seek(0)
     head = file.read(10)
     named = origin.lower().endswith(SUFFIXES)
@@ -80,10 +81,10 @@ def _has_full_signature(codec: str, head: bytes, file: BinaryIO) -> bool:
     return True
 
 
-def _checked(codec: str, file: BinaryIO, origin: str, packed: int) -> Iterator[bytes]:
+def _decompress(codec: str, file: BinaryIO, origin: str, packed: int) -> Iterator[bytes]:
     file.seek(0)
     chunks, errors = _decoder(codec, file)
-    room = most_unpacked(packed)
+    room = max_unpacked_size(packed)
     try:
         for chunk in chunks:
             room -= len(chunk)
@@ -97,7 +98,7 @@ def _checked(codec: str, file: BinaryIO, origin: str, packed: int) -> Iterator[b
 
 
 def _decoder(codec: str, file: BinaryIO) -> tuple[Iterator[bytes], tuple[type[Exception], ...]]:
-    """The decoded chunks, and what the codec raises on bad data."""
+    """Return the decoded chunks, and the exceptions that the codec raises on bad data."""
     if codec == "gzip":
         from isal import igzip, isal_zlib
 
@@ -106,19 +107,19 @@ def _decoder(codec: str, file: BinaryIO) -> tuple[Iterator[bytes], tuple[type[Ex
     if codec == "bzip2":
         import bz2
 
-        return _streams(file, bz2.BZ2Decompressor), (EOFError, OSError)
+        return _decode_streams(file, bz2.BZ2Decompressor), (EOFError, OSError)
     if codec == "xz":
         import lzma
 
-        return _streams(file, lzma.LZMADecompressor), (EOFError, lzma.LZMAError)
+        return _decode_streams(file, lzma.LZMADecompressor), (EOFError, lzma.LZMAError)
     import zstandard
 
     context = zstandard.ZstdDecompressor(max_window_size=2**31)
-    return _streams(file, context.decompressobj, bounded=False), (EOFError, zstandard.ZstdError)
+    return _decode_streams(file, context.decompressobj, bounded=False), (EOFError, zstandard.ZstdError)
 
 
-def _streams(file: BinaryIO, start: Callable[[], Any], bounded: bool = True) -> Iterator[bytes]:
-    """Decode streams laid end to end. The libraries' own readers take some damage for the end of the file."""
+def _decode_streams(file: BinaryIO, start: Callable[[], Any], bounded: bool = True) -> Iterator[bytes]:
+    """Decode concatenated streams. Hand-written: `bz2.open` and `zstandard.open` silently truncate damaged input."""
     step = BLOCK if bounded else 2048  # Where the output cannot be capped, small inputs keep it within 64 MB.
     data = b""
     while data := data or file.read(step):
@@ -135,7 +136,7 @@ def _streams(file: BinaryIO, start: Callable[[], Any], bounded: bool = True) -> 
         data = decoder.unused_data
 
 
-def _spooled(pipe: BinaryIO) -> BinaryIO:
+def _spool(pipe: BinaryIO) -> BinaryIO:
     import shutil
     import tempfile
 
@@ -145,8 +146,8 @@ def _spooled(pipe: BinaryIO) -> BinaryIO:
     return cast(BinaryIO, file)
 
 
-def most_unpacked(packed: int) -> int:
-    """The most bytes that a file of `packed` bytes may unpack to."""
+def max_unpacked_size(packed: int) -> int:
+    """Return the most bytes that a file of `packed` bytes may expand to."""
     setting = os.environ.get(_VARIABLE) or "200"
     if not setting.isdecimal():
         raise UsageError(f"{_VARIABLE} must be a whole number, such as 1000, or 0 for no limit; not {setting!r}.")
@@ -154,8 +155,9 @@ def most_unpacked(packed: int) -> int:
 
 
 def too_large(origin: str, packed: int) -> DataError:
+    """Return the error for a file that expands past the limit."""
     return DataError(
-        f"{origin} unpacks from {format_size(packed)} to more than {format_size(most_unpacked(packed))}, which looks "
+        f"{origin} unpacks from {format_size(packed)} to more than {format_size(max_unpacked_size(packed))}, which looks "
         f"like an archive bomb. If you trust it, set {_VARIABLE} to a higher ratio, or to 0 for no limit."
     )
 

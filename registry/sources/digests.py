@@ -1,4 +1,4 @@
-"""Hashes of source files, remembered for as long as a file's size and times stay the same."""
+"""Hashes of source files, cached for as long as a file's size and timestamps stay the same."""
 
 import hashlib
 import json
@@ -22,6 +22,8 @@ _TICK, _COARSE_TICK = _SECOND // 40, 2 * _SECOND
 
 
 class Digest(NamedTuple):
+    """A file's size, and its hex digests by algorithm."""
+
     size: int
     hashes: dict[str, str]
 
@@ -33,7 +35,7 @@ class _Stamp(NamedTuple):
 
 
 def compute(location: str, algorithms: Iterable[str], advance: Callable[[int], None] = lambda amount: None) -> Digest:
-    """The size, the SHA-256 and any further hashes, in one pass."""
+    """Compute a file's size, SHA-256 and any other hashes in one pass."""
     running = {name: hashlib.new(name, usedforsecurity=False) for name in ("sha256", *algorithms)}
     size = 0
     with storage.open_read(location) as file:
@@ -46,12 +48,13 @@ def compute(location: str, algorithms: Iterable[str], advance: Callable[[int], N
 
 
 class DigestCache:
-    """The digests of one source's files, in one file under tmp_dir. Without write access it is only slower."""
+    """Caches the digests of one source's files under tmp_dir. Without write access it still works, more slowly."""
 
     def __init__(self, tmp_dir: str, key: Sequence[str]) -> None:
         self._path = os.path.join(tmp_dir, ".shardwright", "hashes", hashes.sha256(json.dumps(key).encode())[:32])
 
     def digests(self, locations: Sequence[str], algorithms: Iterable[str], rehash: bool) -> list[Digest]:
+        """Return each file's digest, hashing only files that changed, or all of them with `rehash`."""
         needed = {"sha256", *algorithms}
         known = {} if rehash else self._load()
         stamps = _stamps(locations)
@@ -71,7 +74,7 @@ class DigestCache:
         return [Digest(stamps[location].size, entries[location][1]) for location in locations]
 
     def remember(self, location: str, digest: Digest) -> None:
-        """Note the digest of a file that was just verified and moved into place."""
+        """Cache the digest of a file that was just verified and moved into place."""
         stamp = _stamp(location)
         if stamp.settles <= _settle([stamp]):
             self._save({location: [stamp.version, digest.hashes]})
@@ -108,7 +111,7 @@ def _stamp(location: str) -> _Stamp:
 
 
 def _settle(stamps: Iterable[_Stamp]) -> int:
-    """Wait out the tick of files that were just written, where that is brief, and give the time."""
+    """Wait for the file system's clock to tick past any fresh writes, if that is quick, and return the time."""
     wait = max(stamp.settles for stamp in stamps) - time.time_ns()
     if 0 < wait <= _TICK:
         time.sleep(wait / _SECOND + 0.001)

@@ -36,7 +36,7 @@ _PAGE = re.compile(rb"(?is)(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|h
 
 @dataclass(frozen=True)
 class Fetcher:
-    """How to get sources. A setting that is None is read from its SHARDWRIGHT_* variable where it is used."""
+    """Downloads and verifies sources. A setting left as None is read from its SHARDWRIGHT_* variable when used."""
 
     tmp_dir: storage.Location | None = None
     offline: bool | None = None
@@ -44,7 +44,7 @@ class Fetcher:
     trust_local: bool | None = None
 
     def fetch(self, sources: Mapping[str, Source], *, dataset: str, rehash: bool = False) -> dict[str, Files]:
-        """Download what is missing, and verify everything. `rehash` ignores the remembered hashes."""
+        """Download what is missing and verify everything. `rehash` ignores cached hashes; `dataset` prefixes errors."""
         try:
             chosen = {key: self._choose(source) for key, source in sources.items()}
             absent = [source for source in chosen.values() if not source.paths and not self._is_present(source)]
@@ -61,7 +61,7 @@ class Fetcher:
             raise DownloadError(f"{dataset}: Cannot read a source: {error}") from error
 
     def resolved(self) -> "Fetcher":
-        """With what this process's variables and working folder say. What is unset, a worker takes from its own."""
+        """Return a copy with this process's environment applied and paths made absolute, to send to workers."""
         mirror = self._mirror()
         return Fetcher(
             self.tmp_dir and storage.normalize(self.tmp_dir),
@@ -71,7 +71,7 @@ class Fetcher:
         )
 
     def has(self, source: Source) -> bool:
-        """Whether the source or an alternative is there, unverified. A remote path is taken to be."""
+        """Return whether the source or an alternative is present, unverified. Remote paths are assumed present."""
         return any(map(self._is_present, (source, *source.alternatives)))
 
     def _is_present(self, source: Source) -> bool:
@@ -140,7 +140,7 @@ def maybe_download(
     sha256: str | None = None,
     size: int | None = None,
 ) -> str:
-    """The path of `filename` in `directory`, fetched from `url` (or copied from a local path) unless it is there."""
+    """Return the path of `filename` in `directory`, first fetching it from `url` (or a local path) if it is missing."""
     # Passing the URL as a mirror skips the origin check, so any existing file of that name is accepted.
     source = Source(filename=filename, mirrors=[os.fspath(url)], sha256=sha256, size=size)
     fetcher = Fetcher(directory)
@@ -199,16 +199,20 @@ def _run_all(downloads: Sequence["Download"]) -> None:
 
 
 class _Candidate(NamedTuple):
+    """A location that a file may be fetched from."""
+
     location: str
     is_users_copy: bool = False  # A file here counts as one placed by hand.
 
 
 class _PinMismatch(DownloadError):
-    """The user's own copy is not the pinned file. That is for them to settle, so no other candidate is tried."""
+    """The user's own copy is not the pinned file. Only they can resolve that, so no other location is tried."""
 
 
 @dataclass(frozen=True)
 class Download:
+    """Fetches one source into `tmp_dir`, under a lock."""
+
     source: Source
     tmp_dir: str
     mirror: str | None
@@ -218,10 +222,11 @@ class Download:
 
     @property
     def target(self) -> str:
+        """The file's final path."""
         return os.path.join(self.tmp_dir, *str(self.source.filename).split("/"))
 
     def candidates(self) -> list[_Candidate]:
-        """Where the file may be had, best first."""
+        """List the locations to try, best first."""
         source, candidates = self.source, []
         if self.mirror:
             candidates.append(_Candidate(_join_mirror(self.mirror, str(source.filename)), is_users_copy=True))
@@ -237,6 +242,7 @@ class Download:
         return [candidate for candidate in candidates if not (self.offline and storage.is_remote(candidate.location))]
 
     def run(self) -> None:
+        """Fetch the file from the first location that works, unless another process already has."""
         with storage.locked(self._state_file("locks", ".lock"), f"downloading {self.source.filename}", self._pause):
             if os.path.exists(self.target):
                 return
@@ -261,7 +267,7 @@ class Download:
         )
 
     def fetched_for_another(self, digest: Digest) -> bool:
-        """Whether the file in tmp_dir was downloaded for another URL that gives the same name."""
+        """Return whether the file in tmp_dir came from a different URL with the same file name."""
         with suppress(OSError, ValueError):
             owner, sha256 = json.loads(storage.read(self._state_file("origins", ".json")))
             return bool(self.source.url and sha256 == digest.hashes["sha256"] and owner not in (None, self._url_hash()))
@@ -308,7 +314,7 @@ class Download:
                 storage.delete(os.path.join(folder, name))
 
     def _transfer(self, candidate: _Candidate, partial: str) -> tuple[Digest, bool]:
-        """The digest of what came, and whether it was resumed."""
+        """Copy the file to `partial`. Return its digest, and whether the transfer was resumed."""
         source = self.source
         if not is_http(candidate.location):
             _copy(candidate.location, partial, str(source.filename), self._pause)
@@ -396,7 +402,7 @@ def _undo_transit_gzip(partial: str, is_gzip: bool) -> None:
 
 
 def _mismatch(source: Source, digest: Digest) -> str | None:
-    """How the file differs from what is pinned, if it does."""
+    """Describe how the file differs from its pinned hashes and size; None if it matches."""
     if source.size in (None, digest.size) and all(digest.hashes.get(name) == pin for name, pin in source.pins.items()):
         return None
     expected = [f"{name} {pin}" for name, pin in source.pins.items()]
@@ -406,7 +412,7 @@ def _mismatch(source: Source, digest: Digest) -> str | None:
 
 
 def _web_page(source: Source, location: str, digest: Digest) -> str | None:
-    """A description of the web page that stands in place of the file, if one does."""
+    """Describe the web page that was received instead of the file; None if it is not one."""
     name = (source.filename or "").lower()
     if name.endswith((".html", ".htm", ".xhtml")) or (source.pins and not _mismatch(source, digest)):
         return None

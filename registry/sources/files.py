@@ -1,4 +1,4 @@
-"""One source, ready to read."""
+"""Reading a fetched source."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -9,8 +9,8 @@ from typing import BinaryIO, TypeVar
 from shardwright.registry import storage
 from shardwright.registry.errors import DataError, UsageError, did_you_mean, join_truncated
 from shardwright.registry.sources import unpack
-from shardwright.registry.sources.archives import Container, Loose, Tar, archive_at
-from shardwright.registry.sources.compression import SUFFIXES, decompressed, detect_compression, most_unpacked
+from shardwright.registry.sources.archives import Container, PlainFiles, Tar, archive_at
+from shardwright.registry.sources.compression import SUFFIXES, decompressed, detect_compression, max_unpacked_size
 from shardwright.registry.sources.paths import clean, is_pattern, matcher
 from shardwright.registry.sources.text import read_lines
 
@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Files:
-    """The members of an archive, the files of a folder or glob, or one file. `Fetcher.fetch` makes these.
+    """A fetched source: an archive's members, the files of a folder or glob, or one file. Made by `Fetcher.fetch`.
 
     `sha256` is of the file's bytes; for a folder or glob, of the files' relative names and hashes.
     """
@@ -27,16 +27,17 @@ class Files:
     sha256: str
     size: int
     _locations: Mapping[str, str] = field(repr=False, hash=False)
-    _single: bool = field(repr=False)  # One file that was named outright, and so may be an archive.
+    _single: bool = field(repr=False)  # One file that was named directly, and so may be an archive.
     _tmp_dir: str = field(repr=False)
 
     @property
     def paths(self) -> list[str]:
+        """The locations of the source's files. For an archive, this is the archive itself."""
         return list(self._locations.values())
 
     @property
     def path(self) -> str:
-        """The location of the one file."""
+        """The location of the source's only file."""
         if len(self._locations) != 1:
             raise UsageError(
                 f"This source has several files ({join_truncated(self._locations)}). Use .paths or .names()."
@@ -44,41 +45,42 @@ class Files:
         return self.paths[0]
 
     def names(self, pattern: str | None = None) -> list[str]:
-        """An archive's members in its order, or the files' relative names, sorted."""
+        """List an archive's members in stored order, or the files' relative names in sorted order."""
         found = list(filter(matcher(pattern), self._container().index))
         if not found and pattern is not None:
             raise self._missing(pattern)
         return found
 
     def members(self, pattern: str | None = None) -> Iterator[tuple[PurePosixPath, bytes]]:
-        """Each member's name and its bytes as they are, in one pass."""
+        """Yield each matching member's name and stored bytes, in one pass."""
         return self._named(self._container().members(matcher(pattern)), pattern)
 
     def streams(self, pattern: str | None = None) -> Iterator[tuple[PurePosixPath, BinaryIO]]:
-        """As `members`, with open files. Each is closed when the next is taken."""
+        """Yield each matching member's name and open file, which is closed when the next is yielded."""
         return self._named(self._container().streams(matcher(pattern)), pattern)
 
     def open(self, name: str | PurePosixPath | None = None) -> BinaryIO:
-        """A member's content, decompressed. The name may be left out, or be a pattern, where only one fits."""
+        """Open a member, decompressed. The name may be omitted, or be a pattern, if only one member matches."""
         return self._open(name)[0]
 
     def read(self, name: str | PurePosixPath | None = None) -> bytes:
+        """Read a whole member, decompressed. `name` is as for `open`."""
         with self.open(name) as file:
             return file.read()
 
     def lines(self, name: str | PurePosixPath | None = None, encoding: str = "utf-8") -> Iterator[str]:
-        """A member's lines, as `read_lines` splits them."""
+        """Yield a member's lines, as `read_lines` splits them."""
         file, origin = self._open(name)
         with file:
             yield from read_lines(file, origin, encoding)
 
     def unpacked(self) -> Path:
-        """A local folder with the members as files, for libraries that need that. Do not write to it."""
+        """Return a local folder that holds the members, for libraries that need real files. Do not write to it."""
         container = self._container()
         name, location = next(iter(self._locations.items()))
         if not self._single and not storage.is_remote(location):
             return Path(location[: -len(name)])
-        target = unpack.place(self._tmp_dir, self.sha256)
+        target = unpack.unpack_path(self._tmp_dir, self.sha256)
 
         def members() -> Iterator[tuple[str, BinaryIO]]:
             return container.streams(matcher(None))
@@ -89,19 +91,19 @@ class Files:
                 plain_name = stem if detect_compression(file, location) and suffix.lower() in SUFFIXES else name
                 yield plain_name, decompressed(file, location)
 
-        lone = self._single and isinstance(container, Loose)
+        lone = self._single and isinstance(container, PlainFiles)
         if lone:  # Its name is not part of its hash.
             target += f"-{name}"
-        unpack.unpack_once(location, target, content if lone else members, most_unpacked(self.size))
+        unpack.unpack_once(location, target, content if lone else members, max_unpacked_size(self.size))
         return Path(target)
 
     def with_tmp_dir(self, tmp_dir: str) -> "Files":
-        """The same files, to be unpacked into another folder."""
+        """Return a copy that unpacks into another folder."""
         return replace(self, _tmp_dir=tmp_dir)
 
     def _container(self) -> Container:
         archive = archive_at(self.path, self.sha256, self._tmp_dir) if self._single else None
-        return archive or Loose(self._locations)
+        return archive or PlainFiles(self._locations)
 
     def _open(self, name: str | PurePosixPath | None) -> tuple[BinaryIO, str]:
         container = self._container()
@@ -112,7 +114,7 @@ class Files:
             if member is not None and not is_pattern(member):
                 raise self._missing(member)
             fitting = self.names(member)
-            if member is None:  # An archive made on a Mac has a hidden twin of each file.
+            if member is None:  # An archive made on a Mac has a hidden ._ file for each file.
                 fitting = list(filter(matcher("**"), fitting)) or fitting
             if len(fitting) != 1:
                 raise UsageError(f"Name one of the {len(fitting)} files in {self._title()}: {join_truncated(fitting)}.")

@@ -17,7 +17,7 @@ _MAX_CHOICES = 10_000
 
 
 def find(paths: Sequence[str]) -> tuple[dict[str, str], bool]:
-    """Locations by relative name, and whether that is one file that was named outright.
+    """Return the matching locations by relative name, and whether they are a single file that was named directly.
 
     The paths keep their order, and the files of each are sorted.
     """
@@ -29,16 +29,16 @@ def find(paths: Sequence[str]) -> tuple[dict[str, str], bool]:
     for location in locations:
         root, found = _expand(location)
         if not found:
-            raise DownloadError(_nothing(location))
+            raise DownloadError(_describe_no_match(location))
         roots.append(root)
-        files += sorted(found, key=_slashed)
-    shared = os.path.commonprefix([_slashed(root).rstrip("/") + "/" for root in roots])  # noqa: RUF071 (cut below)
+        files += sorted(found, key=_with_slashes)
+    shared = os.path.commonprefix([_with_slashes(root).rstrip("/") + "/" for root in roots])  # noqa: RUF071 (cut below)
     start = shared.rfind("/") + 1
-    return {_slashed(file[start:]): file for file in files}, len(files) == 1 and files == locations
+    return {_with_slashes(file[start:]): file for file in files}, len(files) == 1 and files == locations
 
 
 def _expand(location: str) -> tuple[str, set[str]]:
-    """The folder that names are relative to, and the files."""
+    """Return the folder that names are relative to, and the matching files."""
     if storage.is_folder(location):
         return location, set(_walk(location, ["**"]))
     if storage.exists(location):
@@ -47,7 +47,7 @@ def _expand(location: str) -> tuple[str, set[str]]:
     # A folder that exists is meant literally, even with a `[` in its name.
     while (is_pattern(root) or "{" in root) and not storage.is_folder(root) and root != _parent(root):
         root = _parent(root)
-    pattern = _slashed(location[len(root) :]).lstrip("/")
+    pattern = _with_slashes(location[len(root) :]).lstrip("/")
     return root, {file for choice in _expand_braces(pattern) for file in _walk(root, choice.split("/"))}
 
 
@@ -84,7 +84,7 @@ def _children(folder: str) -> list[tuple[str, bool]]:
         return []
 
 
-def _nothing(location: str) -> str:
+def _describe_no_match(location: str) -> str:
     if storage.is_folder(location):
         return f"The folder {location} holds no files (hidden ones do not count)."
     near = did_you_mean(storage.basename(location), [name for name, _ in _children(_parent(location))[:2000]])
@@ -97,11 +97,12 @@ def _parent(location: str) -> str:
     return location.rpartition("/")[0] if "/" in location.partition("://")[2] else location
 
 
-def _slashed(location: str) -> str:
+def _with_slashes(location: str) -> str:
     return location.replace(os.sep, "/")
 
 
 def is_pattern(text: str) -> bool:
+    """Return whether the text contains glob syntax."""
     return re.search(r"[*?\[]", text) is not None or _BRACES.search(text) is not None
 
 
@@ -117,7 +118,7 @@ def _expand_braces(pattern: str) -> list[str]:
 
 
 def clean(name: str) -> str:
-    """A member's name without any leading `./`."""
+    """Strip any leading `./` from a member's name."""
     while name.startswith("./"):
         name = name[2:].lstrip("/")
     return name
@@ -125,7 +126,7 @@ def clean(name: str) -> str:
 
 @lru_cache(maxsize=256)
 def matcher(pattern: str | None) -> Callable[[str], object]:
-    """A test of whole names. None matches every name, and a pattern also matches its own spelling."""
+    """Compile a pattern to a predicate on whole names. None matches all; a pattern also matches itself literally."""
     if pattern is None:
         return lambda name: True
     from wcmatch import glob

@@ -1,4 +1,4 @@
-"""What a dataset declares about one of its inputs."""
+"""The declaration of one of a dataset's inputs."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Source:
     """One input: a `url` to fetch into tmp_dir, a `path` to read in place, or a `filename` that the user supplies.
 
     `path` is a file, a folder or a glob, or several of those. `splits` names the splits that need the source (None:
-    all). `alternatives` serve as well, and are used when one of them is already on disk.
+    all). `alternatives` are equivalent sources, one of which is used if it is already on disk.
     """
 
     url: str | None = None
@@ -40,9 +40,9 @@ class Source:
         def put(field: str, value: object) -> None:
             object.__setattr__(self, field, value)
 
-        put("mirrors", _several(self.mirrors))
-        put("alternatives", _several(self.alternatives))
-        put("splits", None if self.splits is None else _several(self.splits))
+        put("mirrors", _as_tuple(self.mirrors))
+        put("alternatives", _as_tuple(self.alternatives))
+        put("splits", None if self.splits is None else _as_tuple(self.splits))
         for algorithm, digest in self.pins.items():
             if not re.fullmatch(f"[0-9a-fA-F]{{{_DIGITS[algorithm]}}}", digest):
                 raise UsageError(f"{algorithm}={digest!r} is not a hash of {_DIGITS[algorithm]} hex digits.")
@@ -50,7 +50,7 @@ class Source:
         if self.path is not None:
             if self.url or self.filename or self.mirrors:
                 raise UsageError("A Source with a path is read in place, so it takes no url, mirrors or filename.")
-            paths = tuple(os.fspath(path) for path in _several(self.path))
+            paths = tuple(os.fspath(path) for path in _as_tuple(self.path))
             if not paths or not all(paths):
                 raise UsageError("A Source's path is empty. Give a file, a folder or a glob.")
             if any(map(is_http, paths)):
@@ -67,30 +67,33 @@ class Source:
 
     @property
     def pins(self) -> dict[str, str]:
-        """The hashes that are pinned, by algorithm."""
+        """The pinned hashes, by algorithm."""
         return {algorithm: digest for algorithm in _DIGITS if (digest := getattr(self, algorithm)) is not None}
 
     @property
     def paths(self) -> tuple[str, ...]:
-        return () if self.path is None else _several(self.path)
+        """`path` as a tuple; empty for a source that is downloaded or supplied by hand."""
+        return () if self.path is None else _as_tuple(self.path)
 
     def needed_by(self, splits: Iterable[str]) -> bool:
-        return self.splits is None or not set(self.splits).isdisjoint(_several(splits))
+        """Return whether any of these splits needs the source."""
+        return self.splits is None or not set(self.splits).isdisjoint(_as_tuple(splits))
 
 
 def is_http(url: str) -> bool:
+    """Return whether a URL is http or https."""
     return url.lower().startswith(("http://", "https://"))
 
 
 def is_inside(name: str) -> bool:
-    """Whether a relative name stays in its folder on every platform."""
+    """Return whether a relative name stays inside its folder on every platform."""
     parts = re.split(r"[/\\]", name)
     drive = re.match("[A-Za-z]:", name) or (os.name == "nt" and ":" in name)
     return bool(parts[0]) and parts[-1] != "." and ".." not in parts and "\0" not in name and not drive
 
 
 def drive_id(url: str) -> str | None:
-    """The file's id, if this is a Google Drive link."""
+    """Return the file id of a Google Drive link, or None for any other URL."""
     parts = urlsplit(url)
     if parts.hostname not in ("drive.google.com", "docs.google.com", "drive.usercontent.google.com"):
         return None
@@ -99,7 +102,7 @@ def drive_id(url: str) -> str | None:
 
 
 def name_in_url(url: str) -> str:
-    """The URL's last part, as a file name that is safe everywhere."""
+    """Return the URL's last segment as a file name that is safe on every platform."""
     try:
         name = drive_id(url) or unquote(urlsplit(url).path.rstrip("/").rpartition("/")[2])
     except ValueError as error:
@@ -107,5 +110,5 @@ def name_in_url(url: str) -> str:
     return re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name)[-120:].strip(". ") or "download"
 
 
-def _several(value: Any) -> tuple[Any, ...]:
+def _as_tuple(value: Any) -> tuple[Any, ...]:
     return (value,) if isinstance(value, str | os.PathLike | Source) else tuple(value)

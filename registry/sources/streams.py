@@ -1,4 +1,4 @@
-"""Read-only binary files made from other things."""
+"""Read-only binary files backed by a byte range or by a generator."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -11,11 +11,12 @@ BLOCK = 256 * KB
 
 
 def damaged(origin: str, reason: object) -> DataError:
+    """Return the error for a truncated or corrupt file."""
     return DataError(f"{origin} is truncated or corrupt: {reason}. Replace it, or delete it if it was downloaded.")
 
 
 class _Stream(io.RawIOBase):
-    """Seeking only notes the position; reading goes there."""
+    """A raw stream that seeks lazily: `seek` records the position, and the next read goes there."""
 
     position = 0
 
@@ -53,7 +54,7 @@ class _Stream(io.RawIOBase):
 
 
 class Window(_Stream):
-    """`size` bytes of another file, from `start`."""
+    """A view of `size` bytes of another file, from `start`."""
 
     def __init__(
         self, file: BinaryIO, start: int, size: int, name: str, on_close: Callable[[], object] | None = None
@@ -78,7 +79,7 @@ class Window(_Stream):
 
 
 class Chunks(_Stream):
-    """The bytes that `produce()` yields. Seeking backwards starts it again."""
+    """A stream of the bytes that `produce()` yields. Seeking backwards restarts the generator."""
 
     def __init__(
         self,
@@ -107,7 +108,7 @@ class Chunks(_Stream):
             try:
                 chunk = next(self._chunks, None)
             except BaseException:
-                self._restart()  # A spent generator would pass for the end of the file.
+                self._restart()  # An exhausted generator would look like the end of the file.
                 raise
             if chunk is None:
                 return 0

@@ -1,4 +1,4 @@
-"""Unpacked copies under tmp_dir: made once, under a lock, and visible only when whole."""
+"""Unpacked copies of archives under tmp_dir. Each is made once, under a lock, and appears atomically."""
 
 import os
 import shutil
@@ -13,11 +13,14 @@ from shardwright.registry.sources.source import is_inside
 from shardwright.registry.sources.streams import BLOCK
 
 
-def place(tmp_dir: str, sha256: str) -> str:
+def unpack_path(tmp_dir: str, sha256: str) -> str:
+    """Return the path at which the file with this hash is unpacked."""
     return os.path.join(tmp_dir, ".shardwright", "unpacked", sha256[:32])
 
 
 def decompress_once(location: str, target: str) -> None:
+    """Decompress a file to `target`, unless that exists."""
+
     def make(temporary: str, advance: Callable[[int], None]) -> None:
         with open_decompressed(location) as file:
             _copy(file, temporary, advance, durable=True)
@@ -25,14 +28,14 @@ def decompress_once(location: str, target: str) -> None:
     _once(location, target, lambda: os.path.exists(target), make)
 
 
-def unpack_once(origin: str, target: str, members: Callable[[], Iterable[tuple[str, BinaryIO]]], most: int) -> None:
-    """Write the members under `target`, as plain files only: with no links, none can lead out of it."""
+def unpack_once(origin: str, target: str, members: Callable[[], Iterable[tuple[str, BinaryIO]]], max_size: int) -> None:
+    """Write the members under `target`, unless they are there. No links are written, so none can lead outside."""
     listing = target + ".members"
 
     def make(temporary: str, advance: Callable[[int], None]) -> None:
         os.mkdir(temporary)
         sizes: dict[str, int] = {}
-        room = most
+        room = max_size
         for name, file in members():
             if not is_inside(name):
                 raise DataError(f"{origin} has the member {name!r}, which would land outside its folder.")
@@ -72,7 +75,9 @@ def _once(
             _remove(target)
             os.replace(temporary, target)
         except OSError as error:
-            raise Error(f"Cannot unpack {origin}: {error}. Make room there, or choose another --tmp-dir.") from error
+            raise Error(
+                f"Cannot unpack {origin}: {error}. Free some space there, or choose another --tmp-dir."
+            ) from error
         finally:
             _remove(temporary)
 

@@ -1,4 +1,4 @@
-"""One file over HTTP: time-outs, bounded retries, resuming, and Google Drive's confirmation page."""
+"""Downloading one file over HTTP, with timeouts, retries, resuming and Google Drive's confirmation page."""
 
 import json
 import logging
@@ -31,7 +31,7 @@ DRIVE = "https://drive.usercontent.google.com/download"
 
 
 class TransientError(Exception):
-    """A failure that another try may not meet."""
+    """A failure that is worth retrying. `wait` is the delay that the server asked for, in seconds."""
 
     def __init__(self, reason: str, wait: float = 0) -> None:
         super().__init__(reason)
@@ -39,7 +39,7 @@ class TransientError(Exception):
 
 
 class Transfer:
-    """Brings `url` to the file `partial`, going on from what an earlier try left there.
+    """Downloads `url` to the file `partial`, resuming from whatever an earlier attempt left there.
 
     `pinned` means that a hash will catch mixed versions, so it is safe to resume without an ETag or Last-Modified.
     `pause` sleeps, and raises if the download has been cancelled.
@@ -57,6 +57,7 @@ class Transfer:
         self.gzipped = False  # The server declared `Content-Encoding: gzip`. The file holds the bytes as sent.
 
     def run(self) -> None:
+        """Download the file, retrying transient failures. An attempt that makes progress resets the backoff."""
         retry, furthest = RETRY, self._length()
         with requests.Session() as session:
             session.headers.update({"Accept-Encoding": "identity", "User-Agent": "shardwright"})
@@ -155,7 +156,7 @@ class Transfer:
         return os.path.getsize(self._partial) if os.path.exists(self._partial) else 0
 
     def _resume_point(self) -> tuple[int, str | None]:
-        """Where to go on from, and the version of the file that the bytes so far belong to."""
+        """The offset to resume from, and the version of the file that the bytes so far belong to."""
         with suppress(OSError, ValueError):
             version, stable = json.loads(storage.read(self._state_file))
             if stable and (version or self._pinned):
@@ -203,7 +204,7 @@ def _root_cause(error: BaseException) -> BaseException:
 
 
 def _reason(error: BaseException) -> str:
-    """The innermost cause, which says it best."""
+    """Describe an error by its root cause, which is the most specific."""
     through = "through the proxy: " if isinstance(error, requests.exceptions.ProxyError) else ""
     if isinstance(error, requests.exceptions.InvalidURL | urllib3.exceptions.LocationParseError):
         return "the URL, or the proxy's, is malformed"  # The library's message would show any password in it.

@@ -22,11 +22,12 @@ log = logging.getLogger("shardwright")
 
 
 def is_remote(location: str) -> bool:
+    """Return whether a location is a URL."""
     return re.match(r"[A-Za-z][\w+.-]+://", location) is not None
 
 
 def normalize(location: Location) -> str:
-    """An absolute local path, or a URL with no final slash. The other functions take locations in this form."""
+    """Return an absolute local path, or a URL without a final slash. The other functions expect this form."""
     text = os.fspath(location)
     if text.startswith("file://"):
         text = _local_path(text)
@@ -42,12 +43,12 @@ def _local_path(url: str) -> str:
 
 
 def data_dir(given: Location | None = None) -> str:
-    """Where builds go: as given, else `SHARDWRIGHT_DATA_DIR`, else the platform's data folder."""
+    """Return the folder for builds: `given`, else `SHARDWRIGHT_DATA_DIR`, else the platform's data folder."""
     return normalize(given or os.environ.get("SHARDWRIGHT_DATA_DIR") or _platform().user_data_dir)
 
 
 def tmp_dir(given: Location | None = None) -> str:
-    """Where downloads go: as given, else `SHARDWRIGHT_TMP_DIR`, else the platform's cache folder."""
+    """Return the folder for downloads: `given`, else `SHARDWRIGHT_TMP_DIR`, else the platform's cache folder."""
     folder = normalize(given or os.environ.get("SHARDWRIGHT_TMP_DIR") or _platform().user_cache_dir)
     if is_remote(folder):
         raise UsageError(f"tmp_dir must be a local folder, not {folder}. To fetch from a bucket, use --mirror.")
@@ -61,27 +62,32 @@ def _platform() -> Any:
 
 
 def join(folder: str, *names: str) -> str:
+    """Join a folder and names into one location."""
     return "/".join([folder, *names]) if is_remote(folder) else os.path.join(folder, *names)
 
 
 def basename(location: str) -> str:
+    """Return the last part of a location."""
     return location.rpartition("/")[2] if is_remote(location) else os.path.basename(location)
 
 
 def exists(location: str) -> bool:
+    """Return whether a file or folder exists."""
     return remote.exists(location) if is_remote(location) else os.path.exists(location)
 
 
 def is_folder(location: str) -> bool:
+    """Return whether a location is a folder."""
     return remote.is_folder(location) if is_remote(location) else os.path.isdir(location)
 
 
 def size(location: str) -> int:
+    """Return a file's size in bytes."""
     return remote.size(location) if is_remote(location) else os.path.getsize(location)
 
 
 def listing(folder: str) -> dict[str, int | None]:
-    """The names in a folder, sorted, each with its size (None for a folder). A missing folder is empty."""
+    """Return a folder's sorted names, each with its size (None for a folder). A missing folder is empty."""
     found: dict[str, int | None] = {}
     with suppress(FileNotFoundError):
         if is_remote(folder):
@@ -95,12 +101,12 @@ def listing(folder: str) -> dict[str, int | None]:
 
 
 def open_read(location: str) -> BinaryIO:
-    """A seekable binary file."""
+    """Open a seekable binary file for reading."""
     return remote.open_read(location) if is_remote(location) else open(location, "rb")
 
 
 def read(location: str, start: int = 0, stop: int | None = None) -> bytes:
-    """The whole file, or the bytes from `start` up to `stop`."""
+    """Read the whole file, or the bytes from `start` up to `stop`."""
     if is_remote(location):
         return remote.read(location, start, stop)
     with open(location, "rb") as file:
@@ -110,7 +116,7 @@ def read(location: str, start: int = 0, stop: int | None = None) -> bytes:
 
 @contextmanager
 def writing(location: str, durable: bool = True) -> Iterator[BinaryIO]:
-    """A file that appears at `location` whole when the block ends, or not at all.
+    """Open a file for atomic writing: it appears at `location` only if the block succeeds.
 
     `durable` also flushes it to the disk first, so that this holds after a power cut.
     """
@@ -132,17 +138,19 @@ def writing(location: str, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 def write(location: str, content: bytes, durable: bool = True) -> None:
+    """Write a file atomically. See `writing`."""
     with writing(location, durable) as file:
         file.write(content)
 
 
 def copy(source: str, target: str) -> None:
+    """Copy a file atomically, between any two file systems."""
     with open_read(source) as reader, writing(target) as writer:
         shutil.copyfileobj(reader, writer, 2**22)
 
 
 def move(source: str, target: str) -> None:
-    """Move within one file system. The target appears whole; on an object store the source goes after that."""
+    """Move a file within one file system. The target appears atomically; an object store then deletes the source."""
     if is_remote(source):
         remote.move(source, target)
     else:
@@ -150,7 +158,7 @@ def move(source: str, target: str) -> None:
 
 
 def delete(location: str) -> None:
-    """Remove a file, if it is there."""
+    """Delete a file, if it exists."""
     with suppress(FileNotFoundError):
         if is_remote(location):
             remote.delete(location)
@@ -159,7 +167,7 @@ def delete(location: str) -> None:
 
 
 def delete_folder(folder: str) -> None:
-    """Remove a folder with all that it holds, if it is there."""
+    """Delete a folder and its contents, if it exists."""
     if is_remote(folder):
         remote.delete_folder(folder)
     else:
@@ -167,7 +175,7 @@ def delete_folder(folder: str) -> None:
 
 
 def for_each(folder: str, action: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """The results, in order, of an action on files in `folder`. On an object store, several run at once."""
+    """Map an action over items that concern files in `folder`, in order. On an object store, several run at once."""
     if not (is_remote(folder) and filesystem(folder).async_impl):
         yield from map(action, items)
         return
@@ -178,7 +186,7 @@ def for_each(folder: str, action: Callable[[T], R], items: Iterable[T]) -> Itera
 
 
 def has_lost_lock(location: str) -> bool:
-    """Whether this thread took the lock and was then given up for dead, which can happen only at a URL."""
+    """Return whether this thread's lease expired while it held the lock. Local locks are never lost."""
     return lease.is_lost(location)
 
 

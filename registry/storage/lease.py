@@ -1,8 +1,8 @@
-"""What stands in for a lock on a store that has none.
+"""Leases, which serve as locks on stores that have none.
 
-A contender writes a claim, and holds the lease if a listing then shows no other claim. That needs only a store whose
-listings show every finished write. The holder keeps rewriting a heartbeat, and a claim whose heartbeat stands still is
-deleted by whoever waits. So a holder that was only paused can lose its lease, and must ask before it does harm.
+A process writes a claim, and holds the lease if a listing then shows no other claim. That needs only a store whose
+listings show every finished write. The holder keeps rewriting a heartbeat, and a claim whose heartbeat stops is
+deleted by a waiting process. A paused holder can therefore lose its lease, and must check `is_lost` before it commits.
 """
 
 import logging
@@ -22,13 +22,14 @@ _held: dict[tuple[str, int], str] = {}  # By location and thread, the stem of th
 
 @contextmanager
 def leased(location: str, purpose: str) -> Iterator[None]:
+    """Hold the lease at `location`, waiting for any other holder."""
     key, own = (location, threading.get_ident()), f"{location}.{os.urandom(8).hex()}"
     released = threading.Event()
     heart = threading.Thread(target=_beat, args=(own, released), daemon=True)
     _wait_until_free(location, purpose)
     try:
         while not _claim(location, own):
-            time.sleep(BEAT * os.urandom(1)[0] / 1024)  # Those who claimed at once must not do so again.
+            time.sleep(BEAT * os.urandom(1)[0] / 1024)  # Jitter, so that rivals do not collide again.
             _wait_until_free(location, purpose)
         heart.start()
         _held[key] = own
@@ -42,6 +43,7 @@ def leased(location: str, purpose: str) -> Iterator[None]:
 
 
 def is_lost(location: str) -> bool:
+    """Return whether this thread's claim was deleted by a process that took it for dead."""
     own = _held.get((location, threading.get_ident()))
     return own is not None and not remote.exists(own + _CLAIM)
 
@@ -55,11 +57,13 @@ def _claim(location: str, own: str) -> bool:
 
 
 def _wait_until_free(location: str, purpose: str) -> None:
-    latest: dict[str, tuple[bytes, float]] = {}  # By claim, its heartbeat and since when that has stood still.
+    latest: dict[str, tuple[bytes, float]] = {}  # Each claim's heartbeat, and when that last changed.
     while claims := _claims(location):
         if not latest:
             log.info(
-                "Waiting for another process that is %s. If it has died, this one goes on in %d s.", purpose, EXPIRY
+                "Waiting for another process that is %s. If it has died, this one will continue in %d s.",
+                purpose,
+                EXPIRY,
             )
         for other in claims:
             beat, asked = b"", time.monotonic()  # Before the request: a slow reply is not a slow holder.
@@ -82,7 +86,7 @@ def _claims(location: str) -> list[str]:
 
 
 def _beat(own: str, released: threading.Event) -> None:
-    """In a file of its own, so that it never brings back a claim that was deleted."""
+    """Keep rewriting the heartbeat. It is a separate file, so that writing it never restores a deleted claim."""
     while not released.wait(BEAT):
         with suppress(OSError):
             _write(own + _HEARTBEAT)

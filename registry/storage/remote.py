@@ -1,4 +1,4 @@
-"""Files at fsspec URLs. `storage` comes here for every location that is not a local path."""
+"""The fsspec backend of `storage`, for every location that is not a local path. `storage` documents the operations."""
 
 import errno
 import io
@@ -18,19 +18,19 @@ _VERSION_FIELDS = ("ETag", "etag", "generation", "md5Hash", "LastModified", "las
 
 
 class StoreError(Error, OSError):
-    """A request that failed, after the retries of the store's own library."""
+    """A request that failed, even after the store library's own retries."""
 
 
 def filesystem(url: str) -> Any:
-    """The fsspec file system of a URL, with no cached listings: other processes write there too."""
+    """Return the fsspec file system of a URL. Listings are not cached, since other processes write there too."""
     import fsspec
 
     protocol = url.partition("://")[0]
     try:
         system = fsspec.core.url_to_fs(url, **({"use_listings_cache": False} if protocol in _EXTRAS else {}))[0]
     except ImportError as error:
-        cure = f"pip install 'shardwright[{_EXTRAS[protocol]}]'" if protocol in _EXTRAS else error
-        raise Error(f"{redact(url)} needs a library that is not installed: {cure}") from error
+        hint = f"pip install 'shardwright[{_EXTRAS[protocol]}]'" if protocol in _EXTRAS else error
+        raise Error(f"{redact(url)} needs a library that is not installed: {hint}") from error
     except ValueError as error:
         raise UsageError(f"{redact(url)} is not a location that fsspec knows: {error}") from error
     system.invalidate_cache()
@@ -39,7 +39,7 @@ def filesystem(url: str) -> Any:
 
 @contextmanager
 def _request(verb: str, url: str) -> Iterator[None]:
-    """Each library has exceptions of its own, and few of them name the file."""
+    """Translate the libraries' various exceptions, few of which name the file."""
     try:
         yield
     except (Error, MemoryError):
@@ -52,13 +52,13 @@ def _request(verb: str, url: str) -> Iterator[None]:
 
 
 def redact(text: str) -> str:
-    """The text without the passwords and signatures of any URLs in it."""
+    """Mask the passwords and signatures of any URLs in the text."""
     text = re.sub(r"(?<=://)[^/\s]*@", "***@", text)
     return re.sub(r"(?i)([?&][\w-]*(?:signature|token|credential|sig|key)=)[^&\s]+", r"\1***", text)
 
 
 def _renames(system: Any) -> bool:
-    """As SFTP and HDFS do. Object stores, which fsspec drives asynchronously, instead write each file whole."""
+    """Return whether the store can rename, as SFTP and HDFS can. Object stores write each file atomically instead."""
     import fsspec
 
     return not system.async_impl and type(system).mv is not fsspec.AbstractFileSystem.mv
@@ -75,7 +75,7 @@ def is_folder(url: str) -> bool:
 
 
 def size_and_version(url: str) -> tuple[int, str | None]:
-    """The version changes whenever the file does. It is None where the store tells nothing of the kind."""
+    """Return a file's size, and a string that changes whenever the file does (None if the store has none)."""
     with _request("look for", url):
         info = filesystem(url).info(url)
     marks = [str(info[field]) for field in _VERSION_FIELDS if info.get(field)]
@@ -155,7 +155,7 @@ class _Reader(io.RawIOBase):
 
 @contextmanager
 def writing(url: str) -> Iterator[BinaryIO]:
-    """Through a local file, since an upload that is streamed is committed even when an exception cuts it short."""
+    """Upload through a local file, because a streamed upload is committed even when an exception interrupts it."""
     with tempfile.TemporaryDirectory(prefix="shardwright-") as folder:
         with open(local := os.path.join(folder, "upload"), "wb") as file:
             yield file

@@ -18,7 +18,7 @@ PAD, EOS, UNKNOWN = "<pad>", "<EOS>", "<unk>"
 
 
 class Encoder(ABC):
-    """Turns text into ids and back. It adds no EOS: the feature does."""
+    """Converts text to ids and back. It does not append EOS; the feature does that."""
 
     vocab_size: int
     pad_id: int | None = 0
@@ -27,25 +27,26 @@ class Encoder(ABC):
 
     @abstractmethod
     def encode_batch(self, texts: pa.LargeStringArray) -> pa.LargeListArray:
-        """The ids of each text, as lists of int32. There are no nulls; the array may be a slice."""
+        """Encode each text as a list of int32 ids. `texts` has no nulls, and may be a slice."""
 
     @abstractmethod
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
-        """The text of `ids`; with `strip_extraneous`, without the EOS and padding at their end."""
+        """Decode ids to text. `strip_extraneous` drops trailing EOS and padding."""
 
     @abstractmethod
     def decode_list(self, ids: Iterable[int]) -> list[str]:
-        """The vocabulary's entry for each id."""
+        """Return the vocabulary entry for each id."""
 
     def encode(self, text: str) -> list[int]:
+        """Encode one text as a list of ids."""
         return list(self.encode_batch(pa.array([text], pa.large_string()))[0].as_py())
 
     def words(self) -> list[str]:
-        """The word that each id stands for, to look up in word vectors; empty where it stands for none."""
+        """Return the word that each id stands for, to look up in word vectors; "" for an id that is not a word."""
         return [self.decode([id_]).strip() for id_ in range(self.vocab_size)]
 
-    def _checked(self, ids: Iterable[int], strip_extraneous: bool = False) -> list[int]:
-        """`ids` as plain ints, all of this vocabulary."""
+    def _check_ids(self, ids: Iterable[int], strip_extraneous: bool = False) -> list[int]:
+        """Convert `ids` to plain ints, and check that they are in range."""
         checked = [int(id_) for id_ in ids]
         while strip_extraneous and checked and checked[-1] in (self.pad_id, self.eos_id):
             checked.pop()
@@ -63,31 +64,35 @@ class ListEncoder(Encoder):
 
     def __init__(self, entries: Iterable[str]) -> None:
         self.entries = list(entries)
-        self.ids = {entry: id_ for id_, entry in enumerate(self.entries)}  # Of two equal entries, the later counts.
+        self.ids = {entry: id_ for id_, entry in enumerate(self.entries)}  # A duplicate entry gets its last id.
         self.vocab_size = len(self.entries)
 
     def decode_list(self, ids: Iterable[int]) -> list[str]:
-        return [self.entries[id_] for id_ in self._checked(ids)]
+        return [self.entries[id_] for id_ in self._check_ids(ids)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Vocab(ABC):
-    """An immutable description of a vocabulary. Features that hold equal ones share one file."""
+    """An immutable description of a vocabulary. Features that hold equal ones share one file.
+
+    A new kind is a frozen dataclass with JSON fields and its own `kind`. It implements `file_name` and `load`, and also
+    `count` and `learn` if it is trained on the data. Register it with the `register_vocabs` hook.
+    """
 
     kind: ClassVar[str]  # Its name in a manifest.
 
-    path: str | None = None  # A finished file to use. It is copied beside the shards, and nothing is learnt.
-    filename: str | None = None  # Its name in data_dir, in place of the default. Problems share a file this way.
-    max_samples: int | None = None  # Learn from the first so many examples.
+    path: str | None = None  # An existing file to use. It is copied beside the shards, and nothing is learned.
+    filename: str | None = None  # Its name in data_dir, instead of the default. Problems share a file this way.
+    max_samples: int | None = None  # Learn from at most this many examples.
 
     def __post_init__(self) -> None:
         for name in ("path", "filename"):
             if (value := getattr(self, name)) is not None:
                 if not isinstance(value, str | os.PathLike) or not os.fspath(value):
-                    raise self._wrong(name, "a file's name")
+                    raise self._invalid(name, "a file name")
                 object.__setattr__(self, name, os.fspath(value))
         if self.filename and (self.filename in (".", "..") or set(self.filename) & set("/\\")):
-            raise self._wrong("filename", "a name with no folder (`path` takes a file that lies elsewhere)")
+            raise self._invalid("filename", "a name with no folder (`path` takes a file in another folder)")
         self._check_number("max_samples", least=1, optional=True)
 
     def _check_number(self, name: str, least: int, optional: bool = False) -> None:
@@ -96,31 +101,31 @@ class Vocab(ABC):
             return
         if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
             hint = " (a file goes in `path=`)" if name == "size" and isinstance(value, str | os.PathLike) else ""
-            raise self._wrong(name, f"a whole number of at least {least}{hint}")
+            raise self._invalid(name, f"a whole number of at least {least}{hint}")
         object.__setattr__(self, name, int(value))
 
-    def _wrong(self, name: str, wanted: str) -> UsageError:
+    def _invalid(self, name: str, wanted: str) -> UsageError:
         return UsageError(f"{type(self).__name__}: {name} must be {wanted}, not {short_repr(getattr(self, name))}.")
 
     @abstractmethod
     def file_name(self, stem: str) -> str | None:
-        """Its file in data_dir for the dataset `stem`; None where it needs no file."""
+        """Return the vocabulary's file name in data_dir for the dataset `stem`, or None if it needs no file."""
 
     @abstractmethod
     def load(self, content: bytes, origin: str) -> Encoder:
-        """The encoder for a file's content (empty where it needs no file). Errors name `origin`."""
+        """Create the encoder from the file's content (empty if it needs no file). `origin` names the file in errors."""
 
     def count(self, texts: pa.LargeStringArray) -> pa.Table:
-        """What `learn` needs from a batch of text: the columns `token` (large_string) and `count` (int64)."""
+        """Count a batch of text for `learn`, as a table with the columns `token` (large_string) and `count` (int64)."""
         raise NotImplementedError
 
     def learn(self, counts: pa.Table) -> bytes:
-        """The file's content. It must not depend on the order of the rows."""
+        """Return the file's content, given the merged counts. The result must not depend on the order of the rows."""
         raise NotImplementedError
 
 
 def merge_counts(tables: Sequence[pa.Table]) -> pa.Table:
-    """One row for each token of the tables, with the sum of its counts."""
+    """Merge tables from `Vocab.count` into one row per token, summing the counts."""
     if not any(map(len, tables)):
         return count_table(to_strings([]), np.zeros(0))
     joined = pa.concat_tables(tables)
@@ -131,7 +136,7 @@ def merge_counts(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def most_frequent(counts: pa.Table, min_count: int = 1) -> list[str]:
-    """The tokens by falling count, then by spelling."""
+    """List the tokens by descending count, then alphabetically."""
     ordered = counts.take(pc.sort_indices(counts, [("count", "descending"), ("token", "ascending")]))
     enough = np.count_nonzero(numbers(ordered["count"].combine_chunks()) >= min_count) if len(counts) else 0
     return list(ordered["token"][:enough].to_pylist())
@@ -145,9 +150,9 @@ def file_lines(content: bytes, origin: str) -> list[str]:
 
 @dataclass(frozen=True)
 class VocabOf(Vocab):
-    """The vocabulary of `problem` (a name or an instance), learnt from that problem's text where it is not there yet.
+    """The vocabulary of another `problem` (a name or an instance), learned from that problem's text if it is missing.
 
-    `feature` says which, where that problem has several. A build puts the real description in its place.
+    `feature` picks one if that problem has several. A build replaces this with the actual description.
     """
 
     kind: ClassVar[str] = "borrowed"
@@ -156,7 +161,9 @@ class VocabOf(Vocab):
     feature: str | None = None
 
     def file_name(self, stem: str) -> str | None:
+        """Raise UsageError: only a build can resolve the reference."""
         raise UsageError("VocabOf names another problem's vocabulary, which only a build can look up.")
 
     def load(self, content: bytes, origin: str) -> Encoder:
+        """Raise UsageError: only a build can resolve the reference."""
         raise UsageError("VocabOf names another problem's vocabulary, which only a build can look up.")

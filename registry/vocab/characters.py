@@ -18,7 +18,7 @@ _RESERVED = (PAD, EOS, UNKNOWN)
 
 @dataclass(frozen=True)
 class Bytes(Vocab):
-    """Each UTF-8 byte plus 2. It needs no file."""
+    """A byte-level vocabulary: each id is a UTF-8 byte plus 2. It needs no file."""
 
     kind: ClassVar[str] = "bytes"
 
@@ -26,33 +26,37 @@ class Bytes(Vocab):
         super().__post_init__()
         for name in ("path", "filename"):
             if getattr(self, name) is not None:
-                raise self._wrong(name, "None, since bytes need no file")
+                raise self._invalid(name, "None, since bytes need no file")
 
     def file_name(self, stem: str) -> None:
-        return None
+        """Return None: there is no file."""
+        return
 
     def load(self, content: bytes = b"", origin: str = "") -> ByteEncoder:
+        """Create the encoder."""
         return ByteEncoder()
 
 
 class ByteEncoder(Encoder):
+    """Encodes text as its UTF-8 bytes plus 2, after the ids of padding and EOS."""
+
     vocab_size = 258
 
     def encode(self, text: str) -> list[int]:
         try:
             return [byte + 2 for byte in text.encode()]
         except UnicodeEncodeError as error:
-            raise DataError(f"{short_repr(text)} has a lone surrogate, which UTF-8 cannot hold.") from error
+            raise DataError(f"{short_repr(text)} has a lone surrogate, which UTF-8 cannot encode.") from error
 
     def encode_batch(self, texts: pa.LargeStringArray) -> pa.LargeListArray:
         data, offsets = contents(texts)
         return id_lists(np.add(data, 2, dtype=np.int32), offsets)
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
-        return b"".join(map(_byte_entry, self._checked(ids, strip_extraneous))).decode(errors="replace")
+        return b"".join(map(_byte_entry, self._check_ids(ids, strip_extraneous))).decode(errors="replace")
 
     def decode_list(self, ids: Iterable[int]) -> list[str]:
-        return [_byte_entry(id_).decode(errors="replace") for id_ in self._checked(ids)]
+        return [_byte_entry(id_).decode(errors="replace") for id_ in self._check_ids(ids)]
 
 
 def _byte_entry(id_: int) -> bytes:
@@ -61,7 +65,7 @@ def _byte_entry(id_: int) -> bytes:
 
 @dataclass(frozen=True)
 class Characters(Vocab):
-    """The most frequent characters, `size` at most with <pad>, <EOS> and <unk>. The file has a JSON string a line."""
+    """A vocabulary of the most frequent characters: at most `size` entries, including <pad>, <EOS> and <unk>."""
 
     kind: ClassVar[str] = "characters"
 
@@ -72,18 +76,22 @@ class Characters(Vocab):
         self._check_number("size", least=len(_RESERVED) + 1, optional=True)
 
     def file_name(self, stem: str) -> str:
+        """Return `filename`, or else vocab.STEM.characters."""
         return self.filename or f"vocab.{stem}.characters"
 
     def count(self, texts: pa.LargeStringArray) -> pa.Table:
+        """Count the characters in a batch of text."""
         counts = np.bincount(_code_points(texts))
         seen = np.flatnonzero(counts)
         return count_table(to_strings([chr(point).encode() for point in seen.tolist()]), counts[seen])
 
     def learn(self, counts: pa.Table) -> bytes:
+        """Return the file's content: one JSON string per line, most frequent first."""
         entries = [*_RESERVED, *most_frequent(counts)][: self.size]
         return "".join(json.dumps(entry, ensure_ascii=False) + "\n" for entry in entries).encode()
 
     def load(self, content: bytes, origin: str) -> CharacterEncoder:
+        """Check the file's content and create its encoder."""
         lines = file_lines(content, origin)
         while lines and not lines[-1]:
             lines.pop()
@@ -104,11 +112,12 @@ class Characters(Vocab):
 
 
 def begins_like_characters(lines: Sequence[str]) -> bool:
+    """Return whether the lines start like a character vocabulary's file."""
     return list(lines[: len(_RESERVED)]) == [f'"{token}"' for token in _RESERVED]
 
 
 class CharacterEncoder(ListEncoder):
-    """`ids` maps a character to its id, and `entries` is the inverse."""
+    """Encodes one id per character. `ids` maps a character to its id, and `entries` is the inverse."""
 
     unknown_id = 2
 
@@ -126,8 +135,8 @@ class CharacterEncoder(ListEncoder):
         return id_lists(ids, offsets_of(numbers(pc.utf8_length(texts))))
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
-        """An unknown character comes back as U+FFFD, so that the text keeps its length."""
-        checked = self._checked(ids, strip_extraneous)
+        """Decode ids to text. An unknown character becomes U+FFFD, so the text keeps its length."""
+        checked = self._check_ids(ids, strip_extraneous)
         return "".join(["\ufffd" if id_ == self.unknown_id else self.entries[id_] for id_ in checked])
 
 

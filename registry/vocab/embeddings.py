@@ -38,7 +38,7 @@ Row = tuple[str, bytes, int]  # A word, its values as the file has them, and its
 
 
 class Embeddings(Mapping[str, Array]):
-    """Word → vector. `words` and the rows of `vectors` are in the file's order; of two equal words the first counts."""
+    """A mapping from word to vector. `words` and `vectors` are in file order; a repeated word maps to its first row."""
 
     def __init__(self, words: list[str], vectors: Array) -> None:
         self.words, self.vectors = words, vectors
@@ -58,6 +58,8 @@ class Embeddings(Mapping[str, Array]):
 
 
 class EmbeddingMatrix(NamedTuple):
+    """The result of `embedding_matrix`."""
+
     matrix: Array  # float32, a row for each id.
     coverage: float  # The share of the ids that got a vector, not counting padding, EOS and the unknown token.
 
@@ -70,10 +72,13 @@ def load_embeddings(
     header: bool | None = None,
     fetcher: Fetcher | None = None,
 ) -> Embeddings:
-    """All the vectors of a file, a URL or a name such as "glove.6B". `dim` or `member` chooses in an archive."""
+    """Load all vectors from a file, URL or name such as "glove.6B". In an archive, `dim` or `member` picks the file."""
     words: list[str] = []
     values = bytearray()  # It grows in place, where joining arrays would need the memory twice.
-    with _opened(path, dim, member, header, fetcher) as file, progress("Reading vectors", unit="words") as advance:
+    with (
+        _open_vectors(path, dim, member, header, fetcher) as file,
+        progress("Reading vectors", unit="words") as advance,
+    ):
         for batch, vectors in file.batches():
             words += batch
             values += vectors.astype(np.float32, copy=False).tobytes()
@@ -93,7 +98,7 @@ def embedding_matrix(
     header: bool | None = None,
     fetcher: Fetcher | None = None,
 ) -> EmbeddingMatrix:
-    """A row for each id, read as a stream. With `lowercase`, a word with no vector takes that of its lower case.
+    """Build a matrix with a vector for each id, streaming the file. `lowercase` falls back to a word's lower case.
 
     Rows of `missing` words are "zeros", or "random" with the spread of the others; padding's is always zeros.
     """
@@ -109,7 +114,7 @@ def embedding_matrix(
             ids_of[spelling].append(id_)
 
     match = np.zeros(len(words), np.int8)  # 0 for none, 1 for the lower case, 2 for the word itself.
-    with _opened(path, dim, member, header, fetcher) as file:
+    with _open_vectors(path, dim, member, header, fetcher) as file:
         matrix = np.zeros((len(words), file.dim), np.float32)
         for batch, vectors in file.batches(ids_of.__contains__):
             for word, vector in zip(batch, vectors, strict=True):
@@ -128,7 +133,7 @@ def embedding_matrix(
 
 
 @contextmanager
-def _opened(
+def _open_vectors(
     path: storage.Location | Source, dim: int | None, member: str | None, header: bool | None, fetcher: Fetcher | None
 ) -> Iterator[VectorFile]:
     source = path if isinstance(path, Source) else _source(os.fspath(path))
@@ -151,7 +156,7 @@ def _source(given: str) -> Source:
 
 
 class VectorFile:
-    """The format comes from the content. `header` says whether the first line is `<count> <dim>`, where that errs."""
+    """Streams word vectors, detecting the format. `header` overrides whether line 1 is `<count> <dim>`."""
 
     def __init__(self, file: BinaryIO, origin: str, dim: int | None = None, header: bool | None = None) -> None:
         self._file, self._origin = file, origin
@@ -160,7 +165,7 @@ class VectorFile:
         stated = re.fullmatch(rb"\s*(\d{1,12})[ \t]+(\d{1,6})\s*", first) if header is not False else None
         if header and not stated:
             raise DataError(
-                f"{origin} begins with {short_repr(first)}, which is no header of the form '<count> <dim>'."
+                f"{origin} begins with {short_repr(first)}, which is not a header of the form '<count> <dim>'."
             )
         self._count = int(stated[1]) if stated else None
         if stated:
@@ -174,7 +179,7 @@ class VectorFile:
             raise DataError(f"{origin} has vectors of {self.dim} values, not {dim}.")
 
     def batches(self, wanted: Callable[[str], bool] | None = None) -> Iterator[tuple[list[str], Array]]:
-        """Words with their float32 rows. Only the wanted rows are parsed, which is most of the work."""
+        """Yield words with their float32 rows. Only wanted rows are parsed, since parsing is most of the work."""
         rows = (row for row in self._rows() if wanted is None or wanted(row[0]))
         while batch := list(islice(rows, 1 + MB // self.dim)):
             yield [word for word, _, _ in batch], self._parse(batch)
@@ -186,7 +191,7 @@ class VectorFile:
             yield row
         if self._count not in (None, count):
             raise DataError(
-                f"{self._origin} has {count:,} vectors, but its header says {self._count:,}. It may be cut short. "
+                f"{self._origin} has {count:,} vectors, but its header says {self._count:,}. It may be truncated. "
                 "If its first line is itself a vector, pass header=False (--no-header)."
             )
 
@@ -226,7 +231,7 @@ class VectorFile:
             elif len(data) - at <= _LONGEST_WORD + width and (block := self._file.read(_BLOCK)):
                 data, at = data[at:] + block, 0
             elif data[at:].strip():
-                raise DataError(f"{self._origin} is cut short or damaged after {number:,} vectors. Fetch it again.")
+                raise DataError(f"{self._origin} is truncated or corrupt after {number:,} vectors. Fetch it again.")
             else:
                 return
 
@@ -248,6 +253,6 @@ class VectorFile:
 
 
 def _values_in(line: bytes) -> int:
-    """How many numbers end a line, after its first word."""
+    """Count the numbers at the end of a line, not including its first field."""
     fields = line.split()[:0:-1]
     return next((count for count, field in enumerate(fields) if not _NUMBER.fullmatch(field)), len(fields))

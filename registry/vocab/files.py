@@ -1,4 +1,4 @@
-"""Vocabularies in manifests and in files: describing one, recognising one, and learning one outside a build."""
+"""Vocabulary files and descriptions: registering kinds, JSON for manifests, loading, and learning outside a build."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def vocab_from_json(described: Mapping[str, Any]) -> Vocab:
 
 
 def vocab_for_file(path: storage.Location) -> Vocab:
-    """The description of a finished vocabulary, its kind told from the content."""
+    """Describe an existing vocabulary file, detecting its kind from the content."""
     location = storage.normalize(path)
     content = _read(location)
     if _SENTENCEPIECE.match(content):
@@ -105,7 +105,7 @@ def vocab_for_file(path: storage.Location) -> Vocab:
 
 
 def load_encoder(vocab: Vocab, path: storage.Location | None = None) -> Encoder:
-    """The encoder of a finished vocabulary: the file `path`, or else the one that `vocab` names."""
+    """Load the encoder of an existing vocabulary, from `path` or else from `vocab.path`."""
     given = path or vocab.path
     if given is None and vocab.file_name("") is not None:
         raise UsageError(f"This {type(vocab).__name__} has no file yet. Give its path, or learn it first.")
@@ -114,24 +114,24 @@ def load_encoder(vocab: Vocab, path: storage.Location | None = None) -> Encoder:
 
 
 def learn_vocab(vocab: Vocab, texts: Iterable[str]) -> bytes:
-    """The content of the vocabulary's file, learnt from `texts` in this process."""
+    """Learn a vocabulary from `texts` in this process, and return the content of its file."""
     if isinstance(texts, str | bytes):
-        raise UsageError(f"A vocabulary is learnt from a list or generator of texts, not from {short_repr(texts)}.")
+        raise UsageError(f"A vocabulary is learned from a list or generator of texts, not from {short_repr(texts)}.")
     tables: list[pa.Table] = []
     for batch in text_batches(islice(texts, vocab.max_samples)):
         tables.append(vocab.count(batch))
-        if sum(map(len, tables[1:])) > 4 * len(tables[0]):  # Seldom enough that all merging takes linear time.
+        if sum(map(len, tables[1:])) > 4 * len(tables[0]):  # Rarely enough that merging takes linear time.
             tables = [merge_counts(tables)]
     counts = merge_counts(tables)
     if not len(counts):
-        raise DataError("There is no text to learn a vocabulary from. Is the input empty, or a used-up generator?")
+        raise DataError("There is no text to learn a vocabulary from. Is the input empty, or an exhausted generator?")
     return vocab.learn(counts)
 
 
 def get_or_generate_vocab(
     data_dir: storage.Location, filename: str, size_or_vocab: int | Vocab, texts: Iterable[str]
 ) -> Encoder:
-    """The encoder of the file in `data_dir`, which is learnt from `texts` unless it is there. A size means subwords."""
+    """Load a vocabulary from `data_dir`, first learning it from `texts` if it is missing. A size means subwords."""
     vocab = size_or_vocab if isinstance(size_or_vocab, Vocab) else Subwords(size_or_vocab)
     if vocab.file_name("") is None:
         return load_encoder(vocab)
@@ -149,13 +149,15 @@ def get_or_generate_vocab(
 
 
 def text_batches(texts: Iterable[str]) -> Iterator[pa.LargeStringArray]:
-    """The texts in arrays of a few megabytes."""
+    """Group texts into Arrow arrays of a few megabytes."""
     batch, size = [], 0
     for number, text in enumerate(texts, 1):
         try:
             batch.append(str.encode(text))
         except (TypeError, UnicodeEncodeError) as error:
-            raise DataError(f"Text {number} must be a str that UTF-8 can hold, not {short_repr(text)}.") from error
+            raise DataError(
+                f"Text {number} must be a str that can be encoded as UTF-8, not {short_repr(text)}."
+            ) from error
         size += len(text) + 16
         if size >= _BATCH_CHARACTERS:
             yield to_strings(batch)

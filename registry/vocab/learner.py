@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from shardwright.registry._util.lazy import np
 from shardwright.registry.records.columns import Array
 from shardwright.registry.vocab.base import EOS, PAD
-from shardwright.registry.vocab.buffers import code_points, numbered
+from shardwright.registry.vocab.buffers import code_points, factorize
 from shardwright.registry.vocab.subword_encoder import ESCAPE_CHARACTERS, escape, escape_all, walk
 
 T2T_MAX_THRESHOLD = 1000
 
 
 class SubwordLearner:
-    """Holds the runs, so that many thresholds can be tried on them. `reserved` is every token that goes in front."""
+    """Learns subwords from counted runs, at any number of thresholds. `reserved` lists all the leading tokens."""
 
     def __init__(
         self,
@@ -45,13 +45,13 @@ class SubwordLearner:
             np.minimum(self._room, min(max_subtoken_length - 1, len(points)), out=self._room)
         # A reserved token that is a single run segments the text like any other entry.
         self._reserved_at = [
-            (_places(token, self._text), len(token)) for token in self._reserved if token in self._text
+            (_find_all(token, self._text), len(token)) for token in self._reserved if token in self._text
         ]
         self._first_credit = np.zeros(0)  # Of the first round, which is the same at every threshold.
         self._tree: SuffixTree | None = None
 
     def at_threshold(self, threshold: int) -> list[str]:
-        """The entries, where a subword must be seen `threshold` times."""
+        """Return the entries when a subword must occur at least `threshold` times."""
         tree, kept, credit = self._learn(threshold)
         nodes = np.flatnonzero(kept)[len(self._alphabet) :]
         spans = zip(tree.position[nodes].tolist(), tree.length[nodes].tolist(), strict=True)
@@ -60,7 +60,7 @@ class SubwordLearner:
         return self._reserved + [string for _, string in ranked]
 
     def at_size(self, size: int, low: int = 1, high: int | None = None) -> list[str]:
-        """The entries at the threshold in [low, high] that comes nearest to `size`, found by T2T's bisection.
+        """Return the entries at the threshold in [low, high] that comes nearest to `size`, by T2T's bisection.
 
         With no `high`, the search goes above T2T's 1000 only if that gives too many entries.
         """
@@ -84,7 +84,7 @@ class SubwordLearner:
             low, high = (middle + 1, high) if sizes[middle] > size else (low, middle - 1)
 
     def size_at(self, threshold: int) -> int:
-        """How many entries `at_threshold` gives."""
+        """Return the number of entries that `at_threshold` would give."""
         return len(self._reserved) + int(self._learn(threshold)[1].sum())
 
     def _learn(self, threshold: int) -> tuple[SuffixTree, Array, Array]:
@@ -110,10 +110,11 @@ class SubwordLearner:
 
 
 def is_near(size: int, target: int) -> bool:
+    """Return whether `size` is within 1% of `target`."""
     return abs(size - target) * 100 < target
 
 
-def _places(token: str, text: str) -> Array:
+def _find_all(token: str, text: str) -> Array:
     return np.array([match.start() for match in re.finditer(re.escape(token), text)])
 
 
@@ -122,7 +123,7 @@ def _characters(text: str) -> set[str]:
 
 
 class SuffixTree:
-    """A node stands for all the positions where some string begins; its children split those by what follows.
+    """The frequent substrings of the runs. A node is a string's start positions; its children extend it.
 
     A string that always goes on in the same way gets no node of its own, since the longer string would take all its
     credit. So there are at most three nodes a position, however long the runs are. Node 0 is the root, and node
@@ -148,7 +149,7 @@ class SuffixTree:
         size = 1
         while at.size:
             size += 1
-            keys, group = numbered(group * symbol_count + symbols[size - 1 :][at], len(nodes) * symbol_count)
+            keys, group = factorize(group * symbol_count + symbols[size - 1 :][at], len(nodes) * symbol_count)
             above = keys // symbol_count
             before, members = members[above], np.bincount(group)
             frequent = np.bincount(group, weights[at]) >= floor
@@ -160,9 +161,9 @@ class SuffixTree:
                 parent[level] = nodes[new]
                 nodes[new] = np.arange(level.start, level.stop)
                 self.deepest[at] = nodes[group]
-                some = np.empty(len(keys), np.int32)
-                some[group] = at
-                position[level] = some[new]
+                member = np.empty(len(keys), np.int32)
+                member[group] = at
+                position[level] = member[new]
                 # A string that begins in one place only grows to its full length.
                 length[level] = room[position[level]]
             shared = frequent & (members > 1)
@@ -174,7 +175,7 @@ class SuffixTree:
         self.parent, self.length, self.position = parent[:count], length[:count], position[:count]
 
     def keep(self, credit: Array, threshold: int) -> tuple[Array, Array]:
-        """Which nodes are kept, and the credit of each after its kept descendants have taken theirs.
+        """Return which nodes are kept, and the credit of each after its kept descendants have taken theirs.
 
         `credit` counts each position at its deepest node only. What a node does not keep passes to its parent.
         """
@@ -186,7 +187,7 @@ class SuffixTree:
         return kept, credit
 
     def longest_kept(self, kept: Array) -> Array:
-        """For each node, the length of the longest kept string that its string begins with."""
+        """Return, for each node, the length of the longest kept prefix of its string."""
         longest = np.where(kept, self.length, 0)
         for level in self.levels[1:]:
             np.maximum(longest[level], longest[self.parent[level]], out=longest[level])

@@ -1,4 +1,4 @@
-"""Vocabularies that other libraries made: a SentencePiece model, or a Hugging Face tokenizer.json."""
+"""Vocabularies made by other libraries: a SentencePiece model, or a Hugging Face tokenizer.json."""
 
 from __future__ import annotations
 
@@ -25,16 +25,17 @@ class _Pretrained(Vocab):
     suffix: ClassVar[str]
 
     path: str = field()
-    eos: str | None = field(default=None, kw_only=True)  # The token that ends a text, where the file does not tell.
+    eos: str | None = field(default=None, kw_only=True)  # The token that ends a text, if the file does not say.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.path is None:
-            raise self._wrong("path", "a file's name")
+            raise self._invalid("path", "a file name")
         if self.eos is not None and not (isinstance(self.eos, str) and self.eos):
-            raise self._wrong("eos", "a token, such as '</s>'")
+            raise self._invalid("eos", "a token, such as '</s>'")
 
     def file_name(self, stem: str) -> str:
+        """Return `filename`, or else vocab.STEM with this kind's suffix."""
         return self.filename or f"vocab.{stem}.{self.suffix}"
 
     def _eos_id(self, id_of: Callable[[str], int | None], origin: str) -> int | None:
@@ -52,6 +53,7 @@ class SentencePiece(_Pretrained):
     suffix: ClassVar[str] = "sentencepiece.model"
 
     def load(self, content: bytes, origin: str) -> SentencePieceEncoder:
+        """Create the encoder from the content of a .model file."""
         model = lazy.require("sentencepiece", "sentencepiece").SentencePieceProcessor()
         try:
             model.LoadFromSerializedProto(content)
@@ -73,6 +75,7 @@ class HuggingFace(_Pretrained):
     suffix: ClassVar[str] = "tokenizer.json"
 
     def load(self, content: bytes, origin: str) -> HuggingFaceEncoder:
+        """Create the encoder from a tokenizer.json, with truncation, padding and dropout turned off."""
         library = lazy.require("tokenizers", "tokenizers")
         try:
             described = json.loads(content)
@@ -88,6 +91,8 @@ class HuggingFace(_Pretrained):
 
 
 class SentencePieceEncoder(Encoder):
+    """Adapts a SentencePiece processor to `Encoder`."""
+
     def __init__(self, model: Any, eos_id: int | None = None) -> None:
         self._model = model
         self.vocab_size = model.get_piece_size()
@@ -101,21 +106,23 @@ class SentencePieceEncoder(Encoder):
         return _to_arrow([self._model.encode(text) for text in texts.to_pylist()])
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
-        checked = self._checked(ids, strip_extraneous)
+        checked = self._check_ids(ids, strip_extraneous)
         return str(self._model.decode(checked)) if checked else ""
 
     def decode_list(self, ids: Iterable[int]) -> list[str]:
-        return [self._model.id_to_piece(id_) for id_ in self._checked(ids)]
+        return [self._model.id_to_piece(id_) for id_ in self._check_ids(ids)]
 
 
 class HuggingFaceEncoder(Encoder):
+    """Adapts a Hugging Face tokenizer to `Encoder`. It adds no special tokens."""
+
     def __init__(self, tokenizer: Any, described: dict[str, Any], eos_id: int | None = None) -> None:
         self._tokenizer = tokenizer
         self.vocab_size = max(tokenizer.get_vocab().values(), default=-1) + 1
         names = [token["content"] for token in described.get("added_tokens") or ()]
         added = {name: tokenizer.token_to_id(name) for name in names}
         ends = [added[name] for name in _EOS_NAMES if name in added]
-        # Of several candidates none is taken: a wrong EOS would spoil every example unnoticed.
+        # With several candidates, pick none: a wrong EOS would silently corrupt every example.
         self.eos_id = ends[0] if eos_id is None and len(ends) == 1 else eos_id
         pads = [added[name] for name in _PAD_NAMES if name in added]
         padding, model = described.get("padding"), described["model"]
@@ -133,10 +140,10 @@ class HuggingFaceEncoder(Encoder):
         return _to_arrow([self.encode(text) for text in texts.to_pylist()])
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
-        return str(self._tokenizer.decode(self._checked(ids, strip_extraneous), skip_special_tokens=False))
+        return str(self._tokenizer.decode(self._check_ids(ids, strip_extraneous), skip_special_tokens=False))
 
     def decode_list(self, ids: Iterable[int]) -> list[str]:
-        return [self._tokenizer.id_to_token(id_) or "" for id_ in self._checked(ids)]
+        return [self._tokenizer.id_to_token(id_) or "" for id_ in self._check_ids(ids)]
 
 
 def _to_arrow(lists: Sequence[Sequence[int]]) -> pa.LargeListArray:

@@ -18,10 +18,12 @@ _SPACE = 32
 
 
 def split_runs(text: str) -> list[str]:
+    """Split text into alternating runs of alphanumeric and other characters, as T2T's tokenizer does."""
     return _run_pattern(text.isascii()).findall(text)
 
 
 def join_runs(runs: Iterable[str]) -> str:
+    """Join runs into text: the inverse of `split_runs`."""
     table, parts, after_word = _word_table(), [], False
     for run in filter(None, runs):
         is_word = bool(table[ord(run[0])])
@@ -31,7 +33,7 @@ def join_runs(runs: Iterable[str]) -> str:
 
 
 def split_batch(texts: pa.LargeStringArray) -> tuple[pa.LargeStringArray, pa.Int32Array, Array]:
-    """The distinct runs, the index of each run of the texts among them, and where each text begins in the indices."""
+    """Split texts into runs. Return the distinct runs, each run's index among them, and each text's offset."""
     data, offsets = contents(texts)
     starts = _piece_starts(data, offsets)
     pieces = strings(data, starts).dictionary_encode()
@@ -40,6 +42,7 @@ def split_batch(texts: pa.LargeStringArray) -> tuple[pa.LargeStringArray, pa.Int
 
 
 def count_runs(texts: pa.LargeStringArray) -> pa.Table:
+    """Count the runs in a batch of text."""
     runs, indices, _ = split_batch(texts)
     return count_table(runs, np.bincount(numbers(indices), minlength=len(runs)))
 

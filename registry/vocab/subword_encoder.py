@@ -13,24 +13,32 @@ from shardwright.registry._util.units import MB
 from shardwright.registry.errors import DataError
 from shardwright.registry.records.columns import Array, binaries, offsets_of
 from shardwright.registry.vocab.base import ListEncoder
-from shardwright.registry.vocab.buffers import arrow, code_points, lay_out, numbered, numbers, to_binaries, to_strings
+from shardwright.registry.vocab.buffers import (
+    arrow,
+    code_points,
+    factorize,
+    gather_ids,
+    numbers,
+    to_binaries,
+    to_strings,
+)
 from shardwright.registry.vocab.runs import join_runs, split_batch, split_runs
 
 _CACHED_RUNS = 2**18
 _CACHED_RUN_LENGTH = 32
 _CACHED_BYTES = 32 * MB
-_MANY_RUNS = 500  # From so many runs on, the trie is quicker than Python,
+_MANY_RUNS = 500  # From this many runs, the trie is faster than Python,
 _LONG_RUN = 2000  # unless they are longer than this: it looks for a match at every position, which repeats make slow.
 ESCAPE_CHARACTERS = frozenset("\\_u;0123456789")
 _ALWAYS_ESCAPED = "\\_\n"
 _ESCAPE = re.compile(r"\\u|\\\\|\\([0-9]+);")
 _UNDEFINED = "\u3013"  # What T2T gives for a number that is no character.
 _POINTS = 0x110000
-_FEW = 32  # Below so many runs, a step in NumPy costs more than in Python.
+_FEW = 32  # Below this many runs, a step in NumPy costs more than in Python.
 
 
 class SubwordEncoder(ListEncoder):
-    """Spells each run with the longest entries that fit."""
+    """Encodes each run of a text by greedily matching the longest entries."""
 
     def __init__(self, entries: Iterable[str]) -> None:
         super().__init__(entries)
@@ -59,10 +67,10 @@ class SubwordEncoder(ListEncoder):
             packed = to_binaries([self._cache.get(run) or self._segment(run) for run in runs.to_pylist()])
         else:
             packed = self._look_up(runs)
-        return lay_out(packed, indices, offsets)
+        return gather_ids(packed, indices, offsets)
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
-        escaped = "".join([self.entries[id_] for id_ in self._checked(ids, strip_extraneous)])
+        escaped = "".join([self.entries[id_] for id_ in self._check_ids(ids, strip_extraneous)])
         return join_runs(unescape(run) if "\\" in run else run for run in escaped.split("_"))
 
     def words(self) -> list[str]:
@@ -75,7 +83,7 @@ class SubwordEncoder(ListEncoder):
             while not rest.startswith(entry):
                 entry = self._shorter[entry]
             if not entry:
-                raise DataError(f"The vocabulary has no entry for {rest[0]!r}, so it is cut short or edited.")
+                raise DataError(f"The vocabulary has no entry for {rest[0]!r}, so it is truncated or edited.")
             ids.append(self.ids[entry])
             start += len(entry)
         packed = ids.tobytes()
@@ -86,7 +94,7 @@ class SubwordEncoder(ListEncoder):
         return packed
 
     def _look_up(self, runs: pa.LargeStringArray) -> pa.LargeBinaryArray:
-        """The packed ids of distinct runs. Only those that earlier batches did not have are segmented."""
+        """Return the packed ids of distinct runs, segmenting only those that earlier batches did not have."""
         known, packed = self._seen or (to_strings([]), to_binaries([]))
         found = pc.index_in(runs, value_set=known)
         new = numbers(pc.indices_nonzero(found.is_null()))
@@ -113,6 +121,7 @@ class SubwordEncoder(ListEncoder):
 
 
 def escape(run: str, alphabet: Set[str]) -> str:
+    """Escape the characters of a run that the alphabet lacks, and append `_` to mark its end."""
     run = run.replace("\\", "\\\\").replace("_", "\\u")
     if "\n" in run or not alphabet >= set(run):
         run = "".join([c if c in alphabet and c != "\n" else f"\\{ord(c)};" for c in run])
@@ -120,13 +129,13 @@ def escape(run: str, alphabet: Set[str]) -> str:
 
 
 def escape_all(runs: Iterable[str], alphabet: Set[str]) -> str:
-    """The escaped runs, end to end."""
+    """Escape the runs and concatenate them."""
     plain = re.compile(f"[{re.escape(''.join(sorted(alphabet - set(_ALWAYS_ESCAPED))))}]*").fullmatch
     return "".join([run + "_" if plain(run) else escape(run, alphabet) for run in runs])
 
 
 def unescape(escaped: str) -> str:
-    """The run that `escaped` spells, with or without its final `_`."""
+    """Undo `escape`. The final `_` is optional."""
     return _ESCAPE.sub(_character, escaped.removesuffix("_"))
 
 
@@ -140,7 +149,7 @@ def _character(match: re.Match[str]) -> str:
 
 
 class Trie:
-    """Level n has the distinct prefixes of n + 1 characters, each as (its parent's index, its last code point)."""
+    """The entries as a trie in arrays. Level n has the prefixes of n + 1 characters, as (parent, last code point)."""
 
     def __init__(self, ids: Mapping[str, int]) -> None:
         points = code_points("".join(ids))
@@ -151,7 +160,7 @@ class Trie:
         self._levels: list[tuple[pa.Array, Array]] = []
         while entries.size:
             depth = len(self._levels)
-            keys, nodes = numbered(nodes * _POINTS + points[starts[entries] + depth], len(ids) * _POINTS)
+            keys, nodes = factorize(nodes * _POINTS + points[starts[entries] + depth], len(ids) * _POINTS)
             whole = lengths[entries] == depth + 1
             id_of_node = np.full(len(keys), -1, np.int32)
             id_of_node[nodes[whole]] = entry_ids[entries[whole]]
@@ -159,7 +168,7 @@ class Trie:
             entries, nodes = entries[~whole], nodes[~whole]
 
     def segment(self, text: str) -> tuple[Array, Array]:
-        """The ids of escaped runs that stand end to end in `text`, and the offset of each run's ids.
+        """Segment concatenated escaped runs. Return the ids, and the offset of each run's ids.
 
         A character that no entry fits gets the id -1.
         """
@@ -184,7 +193,7 @@ class Trie:
 
 
 def walk(steps: Array, starts: Array, ends: Array) -> Array:
-    """The positions that are visited, in no order, on going from each start to its end by the step at each position."""
+    """Walk from each start to its end by the step at each position, and return the visited positions, unordered."""
     visited = []
     while len(starts) > _FEW:
         visited.append(starts)

@@ -1,4 +1,4 @@
-"""Subword vocabularies, with T2T's file and ids."""
+"""Subword vocabularies, with T2T's file format and ids."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ log = logging.getLogger("shardwright")
 
 @dataclass(frozen=True)
 class Subwords(Vocab):
-    """About `size` pieces of words, learnt from the text. Lossless on any text."""
+    """A vocabulary of about `size` word pieces, learned from the text. It encodes any text losslessly."""
 
     kind: ClassVar[str] = "subwords"
 
@@ -31,7 +31,7 @@ class Subwords(Vocab):
     reserved: Sequence[str] = ()  # Tokens that take the ids from 2 on.
     max_subtoken_length: int | None = 200  # Entries are shorter than this.
     max_threshold: int | None = None  # T2T has 1000, and so overshoots the size on a large corpus.
-    max_characters: int | None = 10**7  # In the distinct words that are learnt from. It bounds the memory.
+    max_characters: int | None = 10**7  # In the distinct words that are learned from. It bounds the memory.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -40,27 +40,32 @@ class Subwords(Vocab):
         self._check_number("max_threshold", least=1, optional=True)
         self._check_number("max_characters", least=100, optional=True)
         if not isinstance(self.reserved, list | tuple) or not all(isinstance(t, str) and t for t in self.reserved):
-            raise self._wrong("reserved", "a list of tokens")
+            raise self._invalid("reserved", "a list of tokens")
         if len({PAD, EOS, *self.reserved}) != 2 + len(self.reserved):
-            raise self._wrong("reserved", f"distinct tokens besides {PAD} and {EOS}, which are always there")
+            raise self._invalid("reserved", f"distinct tokens besides {PAD} and {EOS}, which are always there")
         object.__setattr__(self, "reserved", tuple(self.reserved))
 
     def file_name(self, stem: str) -> str:
+        """Return `filename`, or else vocab.STEM.SIZE.subwords."""
         return self.filename or f"vocab.{stem}.{self.size}.subwords"
 
     def count(self, texts: pa.LargeStringArray) -> pa.Table:
+        """Count the runs (words, and what lies between them) in a batch of text."""
         return count_runs(texts)
 
     def learn(self, counts: pa.Table) -> bytes:
-        runs, weights = _within(counts, self.max_characters)
+        """Return the file's content, with a warning if the size cannot be met within 1%."""
+        runs, weights = _limit_runs(counts, self.max_characters)
         learner = SubwordLearner(runs, weights, (PAD, EOS, *self.reserved), self.max_subtoken_length)
         entries = learner.at_size(self.size, high=self.max_threshold)
         if not is_near(len(entries), self.size):
             loaded = len(entries) + entries.count("\n")  # See `parse_subwords`.
-            log.warning("The vocabulary has %d subwords, not %d: %s.", loaded, self.size, self._why(entries, learner))
+            log.warning(
+                "The vocabulary has %d subwords, not %d: %s.", loaded, self.size, self._explain_size(entries, learner)
+            )
         return render_subwords(entries)
 
-    def _why(self, entries: list[str], learner: SubwordLearner) -> str:
+    def _explain_size(self, entries: list[str], learner: SubwordLearner) -> str:
         characters = sum(len(entry) == 1 for entry in entries)
         if characters + 2 + len(self.reserved) > self.size:
             return f"each of the {characters} characters of its alphabet needs an entry"
@@ -71,6 +76,7 @@ class Subwords(Vocab):
         return "no threshold comes nearer"
 
     def load(self, content: bytes, origin: str) -> SubwordEncoder:
+        """Check the file's content and create its encoder."""
         lines = file_lines(content, origin)
         if not begins_like_subwords(lines):
             raise DataError(
@@ -80,7 +86,7 @@ class Subwords(Vocab):
         encoder = SubwordEncoder(parse_subwords(lines))
         if missing := sorted(ESCAPE_CHARACTERS - encoder.ids.keys()):
             raise DataError(
-                f"{origin} lacks the entries {join_truncated(missing)}, so it is cut short or edited. Restore it."
+                f"{origin} lacks the entries {join_truncated(missing)}, so it is truncated or edited. Restore it."
             )
         for id_, token in enumerate(self.reserved, 2):
             if encoder.entries[id_ : id_ + 1] not in ([token], [escape(token, encoder.alphabet)]):
@@ -90,8 +96,8 @@ class Subwords(Vocab):
         return encoder
 
 
-def _within(table: pa.Table, limit: int | None) -> tuple[list[str], Array]:
-    """All the runs; or, where they have more than `limit` characters, the most frequent, with very long ones cut."""
+def _limit_runs(table: pa.Table, limit: int | None) -> tuple[list[str], Array]:
+    """Return the runs and their counts. Past `limit` characters, keep the most frequent and truncate very long ones."""
     if not len(table):
         return [], np.zeros(0, np.int64)
     runs, counts = table["token"].combine_chunks(), numbers(table["count"].combine_chunks())
@@ -99,7 +105,7 @@ def _within(table: pa.Table, limit: int | None) -> tuple[list[str], Array]:
     if limit is None or total <= limit:
         return runs.to_pylist(), counts
     log.warning(
-        "The distinct words have %s characters, so subwords are learnt from the most frequent %s (max_characters).",
+        "The distinct words have %s characters, so subwords are learned from the most frequent %s (max_characters).",
         f"{total:,}",
         f"{limit:,}",
     )
@@ -113,16 +119,17 @@ def _within(table: pa.Table, limit: int | None) -> tuple[list[str], Array]:
 
 
 def render_subwords(entries: Iterable[str]) -> bytes:
-    """The content of a vocabulary's file."""
+    """Format entries as the content of a subword vocabulary's file."""
     return "".join(f"'{entry}'\n" for entry in entries).encode()
 
 
 def parse_subwords(lines: Iterable[str]) -> list[str]:
-    """The entries of a file's lines. A newline in the alphabet takes two lines, and so gives two empty entries."""
+    """Parse a file's lines into entries. A newline in the alphabet spans two lines, and so gives two empty entries."""
     stripped = (line.rstrip() for line in lines)
     return [line[1:-1] if line[:1] in ("'", '"') and line[-1] == line[0] else line for line in stripped]
 
 
 def begins_like_subwords(lines: Sequence[str]) -> bool:
+    """Return whether the lines start like a subword vocabulary's file."""
     # Early versions of T2T did not escape the reserved tokens; then only the quotes tell the file from a list of words.
     return parse_subwords(lines[:2]) == [f"{PAD}_", f"{EOS}_"] or lines[:2] == [f"'{PAD}'", f"'{EOS}'"]

@@ -12,7 +12,7 @@ from shardwright.registry import storage
 from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.vocab.base import EOS, PAD, UNKNOWN, ListEncoder, Vocab, file_lines, most_frequent
-from shardwright.registry.vocab.buffers import arrow, count_table, lay_out, numbers, to_binaries
+from shardwright.registry.vocab.buffers import arrow, count_table, gather_ids, numbers, to_binaries
 from shardwright.registry.vocab.subwords import begins_like_subwords
 
 Replacements = str | os.PathLike[str] | Mapping[str, str] | Iterable[tuple[str, str]]
@@ -20,7 +20,7 @@ Replacements = str | os.PathLike[str] | Mapping[str, str] | Iterable[tuple[str, 
 
 @dataclass(frozen=True)
 class Tokens(Vocab):
-    """The most frequent words, `size` at most with the reserved ids and the unknown token."""
+    """A vocabulary of the most frequent words: at most `size` entries, including the reserved and unknown tokens."""
 
     kind: ClassVar[str] = "tokens"
 
@@ -34,34 +34,37 @@ class Tokens(Vocab):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.reserve_ids, bool):
-            raise self._wrong("reserve_ids", "True or False")
+            raise self._invalid("reserve_ids", "True or False")
         if self.unknown is not None and (not _is_word(self.unknown) or self.unknown in (PAD, EOS)):
-            raise self._wrong("unknown", f"None or a token with no white space, other than {PAD} and {EOS}")
+            raise self._invalid("unknown", f"None or a token with no white space, other than {PAD} and {EOS}")
         self._check_number("size", least=1 + 2 * self.reserve_ids + (self.unknown is not None), optional=True)
         self._check_number("min_count", least=1)
         if self.replacements is not None:
-            object.__setattr__(self, "replacements", self._pairs(self.replacements))
+            object.__setattr__(self, "replacements", self._to_pairs(self.replacements))
 
-    def _pairs(self, given: Any) -> tuple[tuple[str, str], ...]:
+    def _to_pairs(self, given: Any) -> tuple[tuple[str, str], ...]:
         try:
             pairs = _read_replacements(os.fspath(given)) if isinstance(given, str | os.PathLike) else dict(given)
         except (TypeError, ValueError) as error:
             if isinstance(error, DataError | UsageError):
                 raise
-            raise self._wrong("replacements", "a TSV file or a dict") from error
+            raise self._invalid("replacements", "a TSV file or a dict") from error
         if not all(_is_word(word) and isinstance(other, str) and other.strip() for word, other in pairs.items()):
-            raise self._wrong("replacements", "a dict from a word to the words that stand for it")
+            raise self._invalid("replacements", "a dict from a word to the words that stand for it")
         return tuple(sorted(pairs.items()))
 
     def file_name(self, stem: str) -> str:
+        """Return `filename`, or else vocab.STEM.tokens."""
         return self.filename or f"vocab.{stem}.tokens"
 
     def count(self, texts: pa.LargeStringArray) -> pa.Table:
+        """Count the words in a batch of text."""
         words = pc.utf8_split_whitespace(texts).flatten().dictionary_encode()
         counts = count_table(words.dictionary, np.bincount(numbers(words.indices), minlength=len(words.dictionary)))
         return counts.take(arrow(np.flatnonzero(numbers(pc.binary_length(words.dictionary)))))
 
     def learn(self, counts: pa.Table) -> bytes:
+        """Return the file's content: one token per line, most frequent first."""
         words, unknown = most_frequent(counts, self.min_count), [self.unknown] if self.unknown else []
         if self.reserve_ids:
             entries = list(dict.fromkeys([PAD, EOS, *unknown, *words]))[: self.size]
@@ -72,6 +75,7 @@ class Tokens(Vocab):
         return "\n".join(entries).encode()  # T2T ends such a file with no newline.
 
     def load(self, content: bytes, origin: str) -> TokenEncoder:
+        """Check the file's content and create its encoder."""
         entries = [line.strip() for line in file_lines(content, origin)]
         if not any(entries):
             raise DataError(f"{origin} is empty. A token vocabulary has one token a line.")
@@ -79,11 +83,11 @@ class Tokens(Vocab):
             entries = _with_reserved(entries, origin)
             if self.unknown is not None and self.unknown not in entries:
                 entries.append(self.unknown)  # At the end, where it moves no other id.
-        return TokenEncoder(entries, self.unknown, dict(self._pairs(self.replacements or ())))
+        return TokenEncoder(entries, self.unknown, dict(self._to_pairs(self.replacements or ())))
 
 
 def _with_reserved(entries: list[str], origin: str) -> list[str]:
-    """The entries of a file, checked, behind the reserved ids."""
+    """Check a file's entries, and put the reserved tokens in front if they are missing."""
     if begins_like_subwords(entries):
         raise DataError(f"{origin} is a subword vocabulary. Load it with Subwords.")
     while not entries[-1]:
@@ -92,7 +96,7 @@ def _with_reserved(entries: list[str], origin: str) -> list[str]:
     seen = set(reserved)
     for number, entry in enumerate(entries, 1):
         if entry in seen or not _is_word(entry):
-            fault = "is not one token" if entry not in seen else "stands twice"
+            fault = "is not one token" if entry not in seen else "is a duplicate"
             fault = "is reserved, and belongs in the first two lines" if entry in reserved else fault
             raise DataError(
                 f"{origin}, line {number}: {short_repr(entry)} {fault}. "
@@ -126,7 +130,7 @@ def _is_word(token: object) -> bool:
 
 
 class TokenEncoder(ListEncoder):
-    """Gives each word its entry's id; failing that, its replacement's; failing that, the unknown token's."""
+    """Encodes one id per word. A word that is not an entry uses its replacement, or else the unknown token."""
 
     def __init__(
         self, entries: Iterable[str], unknown: str | None = None, replacements: Mapping[str, str] | None = None
@@ -148,10 +152,10 @@ class TokenEncoder(ListEncoder):
         split = pc.utf8_split_whitespace(texts)
         words = split.flatten().dictionary_encode()
         packed = [array("i", self.encode(word)).tobytes() for word in words.dictionary.to_pylist()]
-        return lay_out(to_binaries(packed), words.indices, numbers(split.offsets))
+        return gather_ids(to_binaries(packed), words.indices, numbers(split.offsets))
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
-        return " ".join([self.entries[id_] for id_ in self._checked(ids, strip_extraneous)])
+        return " ".join([self.entries[id_] for id_ in self._check_ids(ids, strip_extraneous)])
 
     def _id_or_unknown(self, word: str) -> int:
         id_ = self.ids.get(word, self.unknown_id)

@@ -62,6 +62,6 @@ FE76-FEFC FF10-FF19 FF21-FF3A FF41-FF5A FF66-FFBE FFC2-FFC7 FFCA-FFCF FFD2-FFD7 
 
 
 def letter_and_number_ranges() -> list[tuple[int, int]]:
-    """The first and last code point of each range."""
+    """Return the first and last code point of each range."""
     ranges = [span.split("-") for span in _RANGES.split()]
     return [(int(span[0], 16), int(span[-1], 16)) for span in ranges]

@@ -149,7 +149,7 @@ def test_a_custom_vocabulary_round_trips_through_the_manifest(shop, installed):
         assert "Unknown vocabulary kind 'custom.upper'" in shop.python("-c", read, code=1).stderr
 
 
-def test_the_listing_for_people(shop):
+def test_the_text_listing(shop):
     shop.add_plugin("good-one", problem_code("Good"))
     shop.add_plugin("bad", "1 / 0")
     shop.add_plugin("unmarked", "def register_problems(register): ...")

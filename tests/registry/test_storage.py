@@ -129,7 +129,7 @@ def test_a_heartbeat_keeps_a_lease(in_memory, monkeypatch):
     [[(b"", 1), (b"1", 40), (b"2", 40), (b"", 1)], [(b"1", 1), (b"1", 100), (b"2", 1)]],
     ids=["missed twice", "slow reply"],
 )
-def test_a_living_holder_is_not_given_up(monkeypatch, replies):
+def test_a_live_holder_keeps_its_lease(monkeypatch, replies):
     """Each reply is a heartbeat, and the seconds that it takes to come."""
     pending, taken, removed = list(replies), [], []
 
@@ -153,7 +153,7 @@ def test_file_urls(tmp_path):
     assert storage.normalize(tmp_path.as_uri().replace("//", "//localhost", 1)) == str(tmp_path)
 
 
-def test_the_ways_of_gcsfs(in_memory, monkeypatch):
+def test_gcsfs_quirks(in_memory, monkeypatch):
     """It lists a folder's marker as a folder, and has an error of its own for a range past the end."""
 
     class HttpError(Exception):
@@ -188,6 +188,6 @@ def test_a_missing_bucket_is_named(bucket):
 
 
 @pytest.mark.full
-def test_a_folder_marker_is_no_file(bucket):
+def test_a_folder_marker_is_not_a_file(bucket):
     storage.filesystem(bucket).call_s3("put_object", Bucket=bucket.removeprefix("s3://"), Key="data/")
     assert storage.listing(f"{bucket}/data") == {}

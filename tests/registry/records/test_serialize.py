@@ -93,6 +93,6 @@ def test_the_order_of_keys_does_not_change_the_bytes():
     assert registry.serialize_example({"a": 1, "b": 2}) == registry.serialize_example({"b": 2, "a": 1})
 
 
-def test_other_bytes_are_no_example():
+def test_other_bytes_are_not_an_example():
     with pytest.raises(registry.DataError, match=r"not a tf\.Example"):
         registry.parse_example(b"\xff\xff\xff")

@@ -200,7 +200,7 @@ def test_no_link_leads_outside(saved, tmp_path, caplog):
     assert not (tmp_path / "out").exists() and "hard" in caplog.text
 
 
-def test_unpacking_is_atomic_once_and_mends_itself(saved, cache, monkeypatch):
+def test_unpacking_is_atomic_once_and_repairs_itself(saved, cache, monkeypatch):
     files, copies, copy = saved(make_tar(MEMBERS)), [], unpack._copy
 
     def copy_but_the_second(*args):
@@ -227,13 +227,13 @@ def test_compressed_tar_is_decompressed_once(saved, tmp_path):
     assert files.read("d/b.txt") == MEMBERS["d/b.txt"] and everything(files) == MEMBERS
 
 
-def test_hidden_twins_from_a_mac(saved):
+def test_macos_resource_files_are_ignored(saved):
     files = saved(make_zip({"a.txt": b"text", "__MACOSX/._a.txt": b"\0"}))
     assert files.names("**/*.txt") == ["a.txt"] and files.read() == b"text"
 
 
 @pytest.mark.parametrize(("named_for", "name"), [("ёж".encode("cp866"), "ёж"), (b"renamed since", "±ª")])
-def test_zip_name_in_a_code_page_with_a_unicode_twin(saved, named_for, name):
+def test_zip_name_in_a_code_page_with_a_unicode_path_field(saved, named_for, name):
     info = zipfile.ZipInfo("@@")
     info.extra = struct.pack("<HHBI", 0x7075, 9, 1, zlib.crc32(named_for)) + "ёж".encode()
     files = saved(make_zip({info: b"text"}).replace(b"@@", "ёж".encode("cp866")))

@@ -25,7 +25,7 @@ def plain_lines(text):
     st.text("a\r\n\x85\u2028é猫😀", min_size=70).map("\n".__add__),
     st.sampled_from(["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]),
 )
-def test_equal_to_the_plain_version(text, encoding):
+def test_equal_to_a_reference_implementation(text, encoding):
     for kind in (io.BytesIO, Dribble):
         assert list(read_lines(kind(text.encode()), "f")) == plain_lines(text)
         assert list(read_lines(kind(f"\ufeff{text}".encode(encoding)), "f", "latin-1")) == plain_lines(text)

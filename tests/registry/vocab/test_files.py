@@ -86,7 +86,7 @@ def test_other_libraries_lists_are_not_guessed_at(tmp_path):
         vocab_for_file(tmp_path / "absent")
 
 
-def test_a_vocabulary_is_learnt_once_by_callers_that_race(tmp_path):
+def test_a_vocabulary_is_learned_once_by_callers_that_race(tmp_path):
     readers = []
 
     def texts():

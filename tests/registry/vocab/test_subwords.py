@@ -82,13 +82,13 @@ def random_texts(seed, lines=200, letters="aaabbcdeé猫_\\,   "):
     return ["".join(chance.choices(letters, k=chance.randrange(80))) for _ in range(lines)]
 
 
-def learnt(vocab, texts):
+def learned(vocab, texts):
     return vocab.load(learn_vocab(vocab, texts), "test")
 
 
 @pytest.fixture(scope="module")
 def encoder():
-    return learnt(Subwords(300), [*random_texts(0), "x\ny\r\n'\""])
+    return learned(Subwords(300), [*random_texts(0), "x\ny\r\n'\""])
 
 
 def test_letters_are_those_of_unicode_11_whatever_python_has():
@@ -99,7 +99,7 @@ def test_letters_are_those_of_unicode_11_whatever_python_has():
 
 
 @given(awkward_texts)
-def test_runs_equal_the_plain_version(texts):
+def test_runs_equal_a_reference_implementation(texts):
     expected = [plain_runs(text) for text in texts]
     assert [split_runs(text) for text in texts] == expected
     assert [join_runs(runs) for runs in expected] == texts
@@ -111,7 +111,7 @@ def test_runs_equal_the_plain_version(texts):
 
 
 @given(awkward_texts)
-def test_encoding_equals_the_plain_version_and_loses_nothing(encoder, texts):
+def test_encoding_equals_a_reference_implementation_and_loses_nothing(encoder, texts):
     expected = [plain_encode(text, encoder.entries) for text in texts]
     assert [encoder.encode(text) for text in texts] == expected
     assert encoder.encode_batch(arrow(texts)).to_pylist() == expected
@@ -119,7 +119,7 @@ def test_encoding_equals_the_plain_version_and_loses_nothing(encoder, texts):
 
 
 @pytest.mark.parametrize("cached", [10, 3000, 10**6])
-def test_large_batches_equal_the_plain_version_whatever_is_cached(encoder, monkeypatch, cached):
+def test_large_batches_equal_a_reference_implementation_whatever_is_cached(encoder, monkeypatch, cached):
     monkeypatch.setattr(subword_encoder, "_CACHED_RUNS", cached)
     monkeypatch.setattr(subword_encoder, "_LONG_RUN", 15)
     fresh = SubwordEncoder(encoder.entries)
@@ -138,7 +138,7 @@ def test_large_batches_equal_the_plain_version_whatever_is_cached(encoder, monke
     st.sampled_from([2, 3, 5, 200]),
     st.sampled_from([(), ("ab",), ("aa", "<_")]),
 )
-def test_learning_equals_the_plain_version(counts, threshold, longest, reserved):
+def test_learning_equals_a_reference_implementation(counts, threshold, longest, reserved):
     reserved = ("<pad>", "<EOS>", *reserved)
     learner = SubwordLearner(list(counts), list(counts.values()), reserved, longest)
     assert learner.at_threshold(threshold) == plain_learn(counts, threshold, reserved, longest)
@@ -175,7 +175,7 @@ def test_a_large_corpus_overshoots_only_with_t2ts_limit(caplog):
     ],
 )
 def test_a_size_that_cannot_be_reached_is_explained(caplog, size, texts, reason):
-    encoder = learnt(Subwords(size), texts)
+    encoder = learned(Subwords(size), texts)
     assert f"has {encoder.vocab_size} subwords, not {size}" in caplog.text
     assert reason in caplog.text
 
@@ -184,7 +184,7 @@ def test_text_with_no_spaces_and_huge_words():
     chance = random.Random(0)
     texts = ["".join(chr(0x4E00 + chance.randrange(2000)) for _ in range(500)) for _ in range(100)]
     texts += ["".join(chance.choices(string.ascii_lowercase, k=200_000)), "z" * 20_000]
-    encoder = learnt(Subwords(4000), texts)
+    encoder = learned(Subwords(4000), texts)
     assert max(map(len, encoder.entries)) == 199
     assert [encoder.decode(ids) for ids in encoder.encode_batch(arrow(texts)).to_pylist()] == texts
 
@@ -192,7 +192,7 @@ def test_text_with_no_spaces_and_huge_words():
 def test_too_much_distinct_text_is_sampled_with_a_warning(caplog):
     texts = [*random_texts(8), "frequent " * 500, "q" * 10_000]
     with caplog.at_level(logging.WARNING):
-        encoder = learnt(Subwords(100, max_characters=500), texts)
+        encoder = learned(Subwords(100, max_characters=500), texts)
     assert "most frequent 500" in caplog.text
     assert "frequent_" in encoder.entries
     assert [encoder.decode(encoder.encode(text)) for text in texts] == texts
@@ -200,7 +200,7 @@ def test_too_much_distinct_text_is_sampled_with_a_warning(caplog):
 
 def test_a_reserved_token_has_one_id_that_text_never_gives():
     vocab = Subwords(100, reserved=["<SEP>"])
-    encoder = learnt(vocab, ["a <SEP> b", "a<SEP>b"] * 50)
+    encoder = learned(vocab, ["a <SEP> b", "a<SEP>b"] * 50)
     assert encoder.entries[:3] == ["<pad>_", "<EOS>_", "<SEP>_"]
     assert encoder.entries.count("<SEP>_") == 1
     assert min(encoder.encode("a <SEP> b<SEP><EOS><pad>")) > 2
@@ -227,9 +227,9 @@ def test_damaged_and_foreign_files_are_refused():
     for content in (bert, b"", b"<pad>\n<EOS>\nred\n"):
         with pytest.raises(DataError, match="x is not a subword vocabulary"):
             Subwords().load(content, "x")
-    with pytest.raises(DataError, match="cut short"):
+    with pytest.raises(DataError, match="truncated"):
         Subwords().load(b"'<pad>_'\n'<EOS>_'\n'the_'\n", "x")
-    with pytest.raises(DataError, match="line 2: 0xE9 .* as UTF-8"):
+    with pytest.raises(DataError, match=r"line 2: 0xE9 .* as UTF-8"):
         Subwords().load(b"'<pad>_'\n'\xe9'\n", "x")
     lacking = SubwordEncoder(["xy", *"\\_u;0123456789"])
     for texts in (["x"], [*map(str, range(600)), "x"]):

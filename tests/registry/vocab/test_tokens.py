@@ -18,7 +18,7 @@ def batch(encoder, texts):
     return encoder.encode_batch(pa.array(["x y", *texts], pa.large_string())[1:]).to_pylist()
 
 
-def test_words_go_by_falling_count_then_spelling():
+def test_words_go_by_descending_count_then_spelling():
     assert learn_vocab(Tokens(), TEXT).decode().split("\n") == ["<pad>", "<EOS>", "<unk>", "b", "a", "c", "é", ""]
     assert learn_vocab(Tokens(4), TEXT) == b"<pad>\n<EOS>\n<unk>\nb\n"
     assert learn_vocab(Tokens(min_count=2, unknown=None), TEXT) == b"<pad>\n<EOS>\nb\na\n"
@@ -27,7 +27,7 @@ def test_words_go_by_falling_count_then_spelling():
 
 
 @given(st.lists(st.text("ab é\t\n\x1c\x85\u2003\u200b", max_size=10), max_size=6))
-def test_batches_equal_the_plain_version(texts):
+def test_batches_equal_a_reference_implementation(texts):
     ids = {"a": 2, "é": 3, "ab": 4}
     encoder = Tokens().load("a\né\nab\n".encode(), "test")
     expected = [[ids.get(word, 5) for word in text.split()] for text in texts]
@@ -57,14 +57,14 @@ def test_line_numbers_can_be_the_ids():
     ("content", "message"),
     [
         (b"\n", "is empty"),
-        (b"a\nb\na\n", "line 3: 'a' stands twice"),
+        (b"a\nb\na\n", "line 3: 'a' is a duplicate"),
         (b"the 120\n", "line 1: 'the 120' is not one token"),
         (b"a\n\nb\n", "line 2"),
         (b"the\n<EOS>\n", "line 2: '<EOS>' is reserved"),
         (b"'<pad>_'\n'<EOS>_'\n", "is a subword vocabulary"),
     ],
 )
-def test_doubtful_files_are_refused(content, message):
+def test_ambiguous_files_are_refused(content, message):
     with pytest.raises(DataError, match=message):
         Tokens().load(content, "test")
 
