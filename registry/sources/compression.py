@@ -156,8 +156,9 @@ def max_unpacked_size(packed: int) -> int:
 
 def too_large(origin: str, packed: int) -> DataError:
     """Return the error for a file that expands past the limit."""
+    limit = max_unpacked_size(packed)
     return DataError(
-        f"{origin} unpacks from {format_size(packed)} to more than {format_size(max_unpacked_size(packed))}, which looks "
+        f"{origin} unpacks from {format_size(packed)} to more than {format_size(limit)}, which looks "
         f"like an archive bomb. If you trust it, set {_VARIABLE} to a higher ratio, or to 0 for no limit."
     )
 

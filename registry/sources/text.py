@@ -107,15 +107,17 @@ def _detect_encoding(head: bytes) -> str:
     """Name the UTF of a file that has no BOM."""
     # The library reads ASCII with a stray NUL, and some Latin-1, as UTF-16 Chinese, which would corrupt data silently.
     # So it is only asked about samples in which NULs fill alternate bytes, as they never do in those files.
-    if abs(head[::2].count(0) - head[1::2].count(0)) <= max(len(head) // 8, 1):
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if abs(even - odd) <= max(len(head) // 8, 1):
         return "utf-8"
     from charset_normalizer import from_bytes
 
+    order = "le" if odd > even else "be"  # On a sample of a few symbols, the library can get this wrong.
     head = head[: len(head) // 2 * 2]
     for sample in (head, head[:-2]):  # The first may end inside a character.
-        # A tiny sample is repeated, or the byte order is often wrong. No threshold: a table of symbols is text too.
-        sample *= KB // len(head) + 1
-        if best := from_bytes(sample, cp_isolation=list(_BOMS.values()), threshold=float("inf")).best():
+        # No threshold: a table of symbols is as much text as prose is.
+        matches = from_bytes(sample, cp_isolation=[f"utf-16-{order}", f"utf-32-{order}"], threshold=float("inf"))
+        if best := matches.best():
             return codec_named(best.encoding)
     return "utf-8"
 

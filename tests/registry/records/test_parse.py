@@ -83,7 +83,7 @@ def assert_equal_to_protobuf(records):
 
 @pytest.mark.parametrize("count", [0, 1, 3, 60])
 def test_ordinary_records_need_no_protobuf(count, monkeypatch):
-    monkeypatch.delattr(parse, "_rewritten")
+    monkeypatch.delattr(parse, "_rewrite")
     rng = random.Random(count)
     for _ in range(15):
         assert assert_equal_to_protobuf([random_record(rng) for _ in range(count)]) == "parsed"

@@ -68,7 +68,7 @@ def test_a_word_may_hold_spaces_and_the_header_can_be_overridden(saved):
         (TEXT + b"short 1 2\n", "line 4: expected 3 values, but found 2"),
         (TEXT + b"bad 1 x 3\n", "line 4: 'bad'"),
         (TEXT + b"big 1 1e99 3\n", "line 4: 'big'"),
-        (binary(WORDS, ROWS)[:-3], "truncated or damaged after 2 vectors"),
+        (binary(WORDS, ROWS)[:-3], "truncated or corrupt after 2 vectors"),
         (b"just some words\n", "is not GloVe or word2vec"),
         (b"", "is not GloVe or word2vec"),
     ],
