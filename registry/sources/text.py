@@ -113,11 +113,13 @@ def _detect_encoding(head: bytes) -> str:
     from charset_normalizer import from_bytes
 
     order = "le" if odd > even else "be"  # On a sample of a few symbols, the library can get this wrong.
+    candidates = [f"utf-32-{order}"]
+    if max(even, odd) > 8 * min(even, odd):  # Almost any bytes are valid UTF-16, including ASCII with many NULs.
+        candidates.append(f"utf-16-{order}")
     head = head[: len(head) // 2 * 2]
     for sample in (head, head[:-2]):  # The first may end inside a character.
         # No threshold: a table of symbols is as much text as prose is.
-        matches = from_bytes(sample, cp_isolation=[f"utf-16-{order}", f"utf-32-{order}"], threshold=float("inf"))
-        if best := matches.best():
+        if best := from_bytes(sample, cp_isolation=candidates, threshold=float("inf")).best():
             return codec_named(best.encoding)
     return "utf-8"
 

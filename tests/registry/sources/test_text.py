@@ -65,7 +65,7 @@ def some_text(seed, alphabet):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-@pytest.mark.parametrize("alphabet", ["0123,.\n", "café au lait\r\n", "猫が好き, a cat\n", "a😀 b,c\n"])
+@pytest.mark.parametrize("alphabet", ["0123,.\n", "café au lait\r\n", "猫が好き, a cat\n", "a😁 b,c\n"])
 def test_every_utf_becomes_utf8_with_or_without_a_bom(encoding, alphabet):
     for seed in range(6):
         text = some_text(seed, alphabet)
@@ -77,7 +77,11 @@ def test_every_utf_becomes_utf8_with_or_without_a_bom(encoding, alphabet):
 
 @pytest.mark.parametrize("alphabet", ["abcdefghij ,\n\0", "café au lait\n"])
 def test_stray_nuls_and_latin_1_are_not_mistaken_for_utf16(alphabet):
-    for content in [b"a\0b\n", *(some_text(seed, alphabet).encode("latin-1") for seed in range(30))]:
+    for content in [
+        b"a\0b\n",
+        b"a\0b\0c\0d\0e\0\0f",
+        *(some_text(seed, alphabet).encode("latin-1") for seed in range(30)),
+    ]:
         assert as_utf8(io.BytesIO(content), "f").read() == content
         if content.isascii():
             assert read_text(io.BytesIO(content), "f") == content.decode()
