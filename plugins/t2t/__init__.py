@@ -1,7 +1,8 @@
-"""tensor2tensor's command and classes, as an adapter onto the core.
+"""Runs tensor2tensor (T2T) problem classes on Shardwright, and provides the `t2t-datagen` command.
 
-`api/` holds what users' files import as `tensor2tensor.*`, and `tf1/` what they import as `tensorflow`. `adapter.py`
-presents one of their classes as a Problem.
+`api/` is what user code imports as `tensor2tensor.*`, and `tf1/` is what it imports as `tensorflow`. `adapter.py`
+wraps a T2T class as a Problem, and `building.py` builds it. Imports point one way: `api/` and `datagen.py` use the
+adapter, and the adapter learns about a T2T class only through that class's `_shardwright_*` methods.
 """
 
 from __future__ import annotations
@@ -12,23 +13,23 @@ __all__ = ["install"]
 
 
 def install() -> None:
-    """Make `tensor2tensor` importable, and give your own files the TensorFlow 1 names. Call it first."""
-    from shardwright.plugins.t2t import importing
+    """Make `tensor2tensor` and the TensorFlow 1 names importable by your own files. Call it before importing them."""
+    from shardwright.plugins.t2t import import_hooks
 
-    importing.offer_t2t()
-    importing.offer_tf1()
+    import_hooks.install()
 
 
 @hookimpl
 def before_import(target: str) -> None:
-    from shardwright.plugins.t2t import importing
+    """Install the import hooks that a user's file, folder or module needs."""
+    from shardwright.plugins.t2t import import_hooks
 
-    importing.prepare_for(target)
+    import_hooks.prepare_import(target)
 
 
 @hookimpl
 def resolve_name(name: str) -> type[Problem] | None:
-    """The one base class that T2T also registers as a problem."""
+    """Resolve `text2text_tmpdir`, the only base class that T2T also registers as a problem."""
     if name != "text2text_tmpdir":
         return None
     from shardwright.plugins.t2t.adapter import adapter_for

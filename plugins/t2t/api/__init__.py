@@ -1,4 +1,5 @@
-"""The modules that users' files import from `tensor2tensor`. Their names and signatures are T2T's, and so is `__all__`.
+"""The modules that user code imports from `tensor2tensor`, with T2T's names and signatures. Each exposes its `__all__`.
 
-Helpers are plain functions here, never methods: a user's subclass may have taken any name that T2T left free.
+A user's subclass may use any name that T2T left free, so our own helpers are functions, or members whose names begin
+with `_shardwright_`.
 """

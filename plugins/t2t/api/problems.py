@@ -1,4 +1,4 @@
-"""`tensor2tensor.problems`."""
+"""`tensor2tensor.problems`: looking up problems by name."""
 
 from typing import Any
 
@@ -8,8 +8,10 @@ __all__ = ["available", "problem"]
 
 
 def problem(name: str) -> Any:
+    """Return an instance of the named problem."""
     return registry.problem(name)
 
 
 def available() -> list[str]:
+    """Return the names of all problems."""
     return registry.list_problems()

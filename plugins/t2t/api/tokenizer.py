@@ -1,4 +1,4 @@
-"""`tensor2tensor.data_generators.tokenizer`."""
+"""`tensor2tensor.data_generators.tokenizer`: the reversible tokenizer that precedes subword encoding."""
 
 from __future__ import annotations
 
@@ -15,24 +15,27 @@ log = logging.getLogger("shardwright")
 
 
 def encode(text: str) -> list[str]:
+    """Split text into alternating runs of alphanumeric and other characters."""
     return split_runs(text)
 
 
 def decode(tokens: Iterable[str]) -> str:
+    """Join tokens back into text."""
     return join_runs(tokens)
 
 
 def corpus_token_counts(
     text_filepattern: str, corpus_max_lines: int | None, split_on_newlines: bool = True
 ) -> Counter[str]:
-    read = _lines if split_on_newlines else _documents
+    """Count the tokens in text files."""
+    read = _read_lines if split_on_newlines else _read_documents
     return Counter(run for text in read(text_filepattern, corpus_max_lines) for run in split_runs(text))
 
 
 def vocab_token_counts(text_filepattern: str, max_lines: int | None) -> dict[str, int]:
-    """From lines of the form `token,count`."""
+    """Read token counts from lines of the form `token,count`."""
     counts = {}
-    for line in _lines(text_filepattern, max_lines):
+    for line in _read_lines(text_filepattern, max_lines):
         token, comma, count = line.rpartition(",")
         if comma:
             counts[token] = int(count)
@@ -41,16 +44,16 @@ def vocab_token_counts(text_filepattern: str, max_lines: int | None) -> dict[str
     return counts
 
 
-def _lines(pattern: str, most: int | None) -> Iterator[str]:
-    return islice((line.strip() for path in gfile.Glob(pattern) for line in gfile.lines(path)), most or None)
+def _read_lines(pattern: str, limit: int | None) -> Iterator[str]:
+    return islice((line.strip() for path in gfile.Glob(pattern) for line in gfile.lines(path)), limit or None)
 
 
-def _documents(pattern: str, most_lines: int | None) -> Iterator[str]:
-    left = most_lines or None
+def _read_documents(pattern: str, max_lines: int | None) -> Iterator[str]:
+    remaining = max_lines or None
     for path in gfile.Glob(pattern):
         with gfile.GFile(path) as file:
-            if left is None:
+            if remaining is None:
                 yield file.read()
-            elif lines := list(islice(file, left)):
-                left -= len(lines)
+            elif lines := list(islice(file, remaining)):
+                remaining -= len(lines)
                 yield "".join(lines)

@@ -1,1 +1,1 @@
-"""The TensorFlow 1 names that T2T's users call while generating, without TensorFlow."""
+"""The TensorFlow 1 functions that T2T problems call while generating data, implemented without TensorFlow."""

@@ -7,7 +7,7 @@ import pytest
 
 @pytest.fixture
 def datagen(tmp_path, monkeypatch):
-    """Runs `t2t-datagen` in a process of its own, offline, with the folders `data` and `tmp` of `tmp_path`."""
+    """Run `t2t-datagen` in a subprocess, offline, with the folders `data` and `tmp` of `tmp_path`."""
     monkeypatch.setenv("SHARDWRIGHT_OFFLINE", "1")
     (tmp_path / "tmp").mkdir()
 
@@ -40,8 +40,8 @@ class Small(text_problems.Text2TextProblem):
 
 @pytest.fixture
 def usr_dir(tmp_path, monkeypatch):
-    """Writes the folder `mine`, whose code comes after the usual imports and a class `Small`. Gives its flag."""
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # An edit within one second must not meet stale bytecode.
+    """Write the package `mine` (the usual imports, a class `Small`, then `code`) and return the flag for it."""
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # An edit within one second must not load stale bytecode.
 
     def write(code):
         (tmp_path / "mine").mkdir(exist_ok=True)

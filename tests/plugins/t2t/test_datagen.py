@@ -2,7 +2,7 @@ import click
 import pytest
 
 from shardwright import registry
-from shardwright.plugins.t2t.datagen import chosen_names, datagen
+from shardwright.plugins.t2t.datagen import datagen, select_names
 
 
 def parsed(*arguments):
@@ -25,7 +25,7 @@ def parsed(*arguments):
         ([], "random_seed", 429459),
     ],
 )
-def test_spellings(arguments, flag, value):
+def test_absl_flag_syntax(arguments, flag, value):
     assert parsed(*arguments).params[flag] == value
 
 
@@ -35,15 +35,15 @@ def test_spellings(arguments, flag, value):
         ("--problems=x", "Did you mean problem"),
         ("--problem", "needs a value"),
         ("--only_list=maybe", "true or false"),
-        ("imdb", "the value of no flag"),
+        ("imdb", "not the value of any flag"),
     ],
 )
-def test_wrong_flags(argument, message):
+def test_invalid_flags(argument, message):
     with pytest.raises(registry.UsageError, match=message):
         parsed(argument)
 
 
-def test_an_unknown_flag_is_left_for_a_users_folder():
+def test_an_unknown_flag_is_passed_to_user_code():
     assert parsed("--t2t_usr_dir=x", "--mine", "7").args == ["--mine", "7"]
 
 
@@ -54,9 +54,9 @@ def test_help(capsys):
 
 
 def test_choosing_names():
-    assert chosen_names("sentiment_imdb*", "") == ["sentiment_imdb", "sentiment_imdb_characters"]
-    assert chosen_names("sentiment_imdb*,image_mnist", "char,xx") == ["image_mnist", "sentiment_imdb"]
-    assert chosen_names("translate_ende_wmt32k_rev, text2text_tmpdir", "") == [
+    assert select_names("sentiment_imdb*", "") == ["sentiment_imdb", "sentiment_imdb_characters"]
+    assert select_names("sentiment_imdb*,image_mnist", "char,xx") == ["image_mnist", "sentiment_imdb"]
+    assert select_names("translate_ende_wmt32k_rev, text2text_tmpdir", "") == [
         "text2text_tmpdir",
         "translate_ende_wmt32k",
     ]
@@ -68,9 +68,9 @@ def test_choosing_names():
         ("", "", "--problem"),
         ("imdb,sentiment_imbd", "", "Did you mean sentiment_imdb"),
         ("zz*", "", "begins with 'zz'"),
-        ("imdb", "md", "leaves none"),
+        ("imdb", "md", "excludes every problem"),
     ],
 )
-def test_wrong_names(wanted, excluded, message):
+def test_invalid_names(wanted, excluded, message):
     with pytest.raises(registry.UsageError, match=message):
-        chosen_names(wanted, excluded)
+        select_names(wanted, excluded)

@@ -48,7 +48,7 @@ def test_gfile_folders(tmp_path, root):
     assert gfile.ListDirectory(f"{root}/in") == ["a"]
 
 
-def test_a_record_writer_that_is_dropped_or_fails(tmp_path):
+def test_record_writer_commits_when_collected_but_not_on_error(tmp_path):
     python_io.TFRecordWriter(tmp_path / "a", python_io.TFRecordOptions("GZIP")).write(b"record")
     assert (tmp_path / "a").read_bytes()[:2] == b"\x1f\x8b"
     with pytest.raises(ZeroDivisionError), python_io.TFRecordWriter(tmp_path / "a") as writer:
@@ -83,11 +83,11 @@ def test_other_encoders():
     assert subwords.decode_list([0, 2, 999]) == ["<pad>_", "hello_", ""]
 
 
-def test_to_example_takes_its_argument_by_t2ts_name():
+def test_to_example_accepts_the_t2t_keyword():
     assert generator_utils.to_example(dictionary={"n": [1]}).SerializeToString() == registry.serialize_example({"n": 1})
 
 
-def test_an_override_that_we_would_never_call_is_refused():
+def test_overriding_an_unsupported_hook_is_an_error():
     class Encoder(text_encoder.SubwordTextEncoder):
         def _tokens_to_subtoken_ids(self, tokens):
             return []
@@ -100,18 +100,18 @@ def test_an_override_that_we_would_never_call_is_refused():
             cls()
 
 
-def test_files_that_are_there_are_kept_and_a_part_of_them_is_reported(tmp_path):
+def test_existing_shards_are_kept_and_an_incomplete_set_is_an_error(tmp_path):
     paths = generator_utils.train_data_filenames("a-unshuffled", str(tmp_path), 2)
     for value in (1, 2):
         generator_utils.generate_files([{"n": [value]}] * 2, paths)
         generator_utils.shuffle_dataset(paths)
     assert generator_utils.read_records(tmp_path / "a-train-00001-of-00002") == [registry.serialize_example({"n": 1})]
     (tmp_path / "a-train-00001-of-00002").unlink()
-    with pytest.raises(registry.Error, match=r"incomplete, without .*00001-of-00002"):
+    with pytest.raises(registry.Error, match=r"incomplete: missing .*00001-of-00002"):
         generator_utils.generate_files([{"n": [3]}], paths)
 
 
-def test_compiled_files_follow_their_corpora_unless_they_are_not_ours(tmp_path, file):
+def test_compiled_files_are_refreshed_unless_t2t_wrote_them(tmp_path, file):
     def compiled(name):
         stem = translate.compile_data(str(tmp_path), [["dummy", ("a", "b")]], name)
         return list(gfile.lines(stem + ".lang1"))
@@ -121,11 +121,11 @@ def test_compiled_files_follow_their_corpora_unless_they_are_not_ours(tmp_path, 
     file("a", "another\n")
     assert (compiled("ours"), compiled("t2ts")) == (["another\n"], ["kept\n"])
     (tmp_path / "a").unlink()
-    with pytest.raises(registry.DataError, match="'dummy' is no archive"):
+    with pytest.raises(registry.DataError, match="'dummy' is not an archive"):
         compiled("new")
 
 
-def test_no_member_lands_outside_tmp_dir(tmp_path):
+def test_no_member_is_extracted_outside_tmp_dir(tmp_path):
     (tmp_path / "tmp").mkdir()
     with tarfile.open(tmp_path / "tmp/corpus.tgz", "w:gz") as archive:
         archive.addfile(tarfile.TarInfo("../a"), io.BytesIO())
@@ -135,6 +135,6 @@ def test_no_member_lands_outside_tmp_dir(tmp_path):
 
 
 @pytest.mark.parametrize(("image", "message"), [(np.zeros((2, 2)), "shape"), (np.full((2, 2, 1), 256), "0..255")])
-def test_pixels_that_do_not_fit_are_refused(image, message):
+def test_invalid_pixels_are_rejected(image, message):
     with pytest.raises(registry.DataError, match=message):
         list(image_utils.image_generator([image], [0]))

@@ -1,4 +1,4 @@
-"""`t2t-datagen --t2t_usr_dir`, as a user meets it."""
+"""`t2t-datagen --t2t_usr_dir`, run as a user would run it."""
 
 import subprocess
 import sys
@@ -42,7 +42,7 @@ TASKS = """
 both_styles = pytest.mark.parametrize("code", [SAMPLES, OWN_FILES], ids=["samples", "own files"])
 
 
-def test_listing_alone_shows_every_name(datagen, usr_dir):
+def test_only_list_shows_every_name(datagen, usr_dir):
     assert {"mine", "sentiment_imdb"} <= set(datagen(usr_dir(SAMPLES), "--only_list").stdout.split())
 
 
@@ -81,7 +81,7 @@ def test_num_shards_and_max_cases(datagen, usr_dir, tmp_path, code):
 
 
 @both_styles
-def test_shards_that_t2t_left(datagen, usr_dir, tmp_path, code):
+def test_shards_from_t2t_are_adopted_only_when_complete(datagen, usr_dir, tmp_path, code):
     flags, data = (usr_dir(code), "--problem=mine"), tmp_path / "data"
     datagen(*flags, "--random_seed=1")
     (data / "mine.manifest.json").unlink()
@@ -94,7 +94,7 @@ def test_shards_that_t2t_left(datagen, usr_dir, tmp_path, code):
     assert registry.load("mine", data).splits["train"] == 10
 
 
-def test_a_vocabulary_that_is_there_stays_even_with_force(datagen, usr_dir, tmp_path):
+def test_an_existing_vocabulary_is_kept_even_with_force(datagen, usr_dir, tmp_path):
     vocab = registry.get_or_generate_vocab(tmp_path / "data", "vocab.mine.40.subwords", 40, ["other text"])
     datagen(usr_dir(SAMPLES), "--problem=mine", "--force")
     assert next(registry.load("mine", tmp_path / "data").examples())["targets"].tolist() == [*vocab.encode("out"), 1]
@@ -110,14 +110,14 @@ def test_a_failed_rebuild_keeps_the_old_shards_and_a_failed_build_leaves_none(da
     assert contents(tmp_path / "data") == before
 
 
-def test_tasks_at_once_in_a_range_and_alone(datagen, usr_dir, tmp_path):
+def test_running_all_tasks_a_range_or_one(datagen, usr_dir, tmp_path):
     flags = usr_dir(TASKS), "--problem=mine"
     assert "prepared" in datagen(*flags, "--data_dir=whole", "--num_concurrent_processes=2").stdout
     assert "prepared" in datagen(*flags, "--task_id_start=0", "--task_id_end=2", "--num_concurrent_processes=1").stdout
     assert "incomplete" in datagen(*flags, code=1).stderr
     assert "prepared" not in datagen(*flags, "--task_id=2").stdout
     assert "Adopted" in datagen(*flags).stderr
-    for shard in ("mine-train-00000-of-00003", "mine-train-00001-of-00003"):  # A lone task takes T2T's seed as it is.
+    for shard in ("mine-train-00000-of-00003", "mine-train-00001-of-00003"):  # A single task uses T2T's seed unchanged.
         assert contents(tmp_path / "data")[shard] == contents(tmp_path / "whole")[shard]
     assert column(registry.load("mine", tmp_path / "data")) == [0, 1, 2]
     assert "--task_id_end <= 3" in datagen(*flags, "--task_id_end=2", code=2).stderr
@@ -138,8 +138,8 @@ def test_classes_with_no_shards_of_their_own(datagen, usr_dir, tmp_path):
             generator_utils.generate_files([{"n": [1]}], self.training_filepaths(data_dir, 1, shuffled=False))
     """
     done = datagen(usr_dir(SAMPLES + code), "--problem=mine*")
-    assert "mine_again names the files of mine" in done.stderr
-    assert "mine_unshuffled ran, and wrote no files like" in done.stderr
+    assert "mine_again uses the same files as mine" in done.stderr
+    assert "mine_unshuffled wrote no files named like" in done.stderr
     assert (tmp_path / "data/mine_unshuffled-unshuffled-train-00000-of-00001").exists()
 
 
@@ -151,13 +151,13 @@ def test_classes_with_no_shards_of_their_own(datagen, usr_dir, tmp_path):
         (
             "from tensor2tensor.models import lstm\nlstm.lstm_seq2seq()",
             1,
-            "line 16: Shardwright does not have tensor2tensor.models.lstm.lstm_seq2seq",
+            "line 16: Shardwright does not support tensor2tensor.models.lstm.lstm_seq2seq",
         ),
-        ("text_encoder.EOS_ID = 5", 1, "a way to replace tensor2tensor.data_generators.text_encoder.EOS_ID"),
+        ("text_encoder.EOS_ID = 5", 1, "replacing tensor2tensor.data_generators.text_encoder.EOS_ID"),
         (
             "@registry.register_problem\nclass Mine(Small, text_problems.ChoppedTextProblem): pass",
             1,
-            "does not have tensor2tensor.data_generators.text_problems.ChoppedTextProblem",
+            "does not support tensor2tensor.data_generators.text_problems.ChoppedTextProblem",
         ),
         (
             "@registry.register_problem\nclass Mine(text_problems.Text2TextProblem): pass",
@@ -172,11 +172,11 @@ def test_classes_with_no_shards_of_their_own(datagen, usr_dir, tmp_path):
         ),
     ],
 )
-def test_faults_are_named(datagen, usr_dir, code, exit_code, message):
+def test_errors_name_their_cause(datagen, usr_dir, code, exit_code, message):
     assert message in datagen(usr_dir(code), "--problem=mine", code=exit_code).stderr
 
 
-def test_a_subclass_of_a_problem_that_we_have_only_as_a_whole(datagen, usr_dir):
+def test_subclassing_a_sealed_problem(datagen, usr_dir):
     code = """
     from tensor2tensor.data_generators import wiki
 
@@ -191,16 +191,16 @@ def test_a_subclass_of_a_problem_that_we_have_only_as_a_whole(datagen, usr_dir):
     """
     assert (
         "enwiki-20171201" in datagen(usr_dir(code), "--problem=mine", code=1).stderr
-    )  # As the download that it lacks.
+    )  # Named as the missing download.
     assert "sequence_length, which Shorter overrides" in datagen(usr_dir(code), "--problem=shorter", code=1).stderr
 
 
-def test_a_folder_that_is_no_package(datagen, tmp_path):
+def test_a_folder_that_is_not_a_package(datagen, tmp_path):
     assert "has no __init__.py" in datagen("--t2t_usr_dir=tmp", "--problem=mine", code=2).stderr
-    assert "is no folder" in datagen("--t2t_usr_dir=json", "--problem=mine", code=2).stderr
+    assert "is not a folder" in datagen("--t2t_usr_dir=json", "--problem=mine", code=2).stderr
 
 
-def test_shardwrights_own_commands(usr_dir, tmp_path):
+def test_shardwright_commands_accept_a_t2t_folder(usr_dir, tmp_path):
     usr_dir(SAMPLES + "    print(tf.flags.FLAGS.data_dir)")
     done = shardwright("build", "mine", "--import", "mine", "--data-dir", "out", "--no-shuffle", cwd=tmp_path)
     assert done.stdout.splitlines()[0] == str(tmp_path / "out")

@@ -1,4 +1,4 @@
-"""What a user's file gets as `tensorflow`. A name that is not here comes from the real one's `compat.v1`."""
+"""The module that user code gets as `tensorflow`. Names that are not defined here come from the real `tf.compat.v1`."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from absl import flags
 
-from shardwright.plugins.t2t.lacking import Lacking
 from shardwright.plugins.t2t.tf1 import gfile, python_io
+from shardwright.plugins.t2t.unsupported import Unsupported
 
 
 class _Namespace(ModuleType):
@@ -25,8 +25,8 @@ class _Namespace(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name != "__version__":
             raise AttributeError(name)
-        if "tensorflow" not in sys.modules and name in _DEFERRED:
-            return _DEFERRED[name]
+        if "tensorflow" not in sys.modules and name in _PLACEHOLDERS:
+            return _PLACEHOLDERS[name]
         real, path = import_module("tensorflow"), [*self.__name__.split(".")[1:], name]
         try:
             return reduce(getattr, path, real.compat.v1)
@@ -35,7 +35,7 @@ class _Namespace(ModuleType):
 
 
 class _DType(str):
-    """TensorFlow takes a type's name for the type."""
+    """A placeholder for a dtype. It is a string because TensorFlow accepts a dtype's name."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -44,31 +44,35 @@ class _DType(str):
 
 
 class VarLenFeature(NamedTuple):
+    """A placeholder for `tf.VarLenFeature`."""
+
     dtype: Any
 
 
 class FixedLenFeature(NamedTuple):
+    """A placeholder for `tf.FixedLenFeature`."""
+
     shape: Any
     dtype: Any
     default_value: Any = None
 
 
-# These stand in only until TensorFlow is imported.
-_DEFERRED = {
+# Placeholders, used only until TensorFlow is imported.
+_PLACEHOLDERS = {
     "VarLenFeature": VarLenFeature,
     "FixedLenFeature": FixedLenFeature,
     **{name: _DType(name) for name in ("int32", "int64", "float32", "string")},
 }
 
 
-def _logging() -> dict[str, Any]:
-    log = logging.getLogger("tf.logging")  # Its own, so that `set_verbosity` silences nothing of ours.
+def _logging_names() -> dict[str, Any]:
+    log = logging.getLogger("tf.logging")  # A separate logger, so that `set_verbosity` does not affect ours.
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
     calls: Counter[tuple[str, int]] = Counter()
 
-    def sometimes(is_due: Callable[[int, int], bool], level: int, message: str, n: int, *arguments: Any) -> None:
-        if is_due(calls[message, n], n):
+    def log_if(should_log: Callable[[int, int], bool], level: int, message: str, n: int, *arguments: Any) -> None:
+        if should_log(calls[message, n], n):
             log.log(level, message, *arguments)
         calls[message, n] += 1
 
@@ -78,13 +82,13 @@ def _logging() -> dict[str, Any]:
         "warn": log.warning,
         "set_verbosity": log.setLevel,
         "get_verbosity": log.getEffectiveLevel,
-        "log_every_n": partial(sometimes, lambda count, n: count % n == 0),
-        "log_first_n": partial(sometimes, lambda count, n: count < n),
+        "log_every_n": partial(log_if, lambda count, n: count % n == 0),
+        "log_first_n": partial(log_if, lambda count, n: count < n),
     }
 
 
-class _Estimator(Lacking):
-    """TensorFlow no longer has it, and data code wants only the modes."""
+class _Estimator(Unsupported):
+    """A placeholder for `tf.estimator`, which TensorFlow has removed. Data code needs only `ModeKeys`."""
 
     ModeKeys = SimpleNamespace(TRAIN="train", EVAL="eval", PREDICT="infer")
 
@@ -115,25 +119,25 @@ tf1: Any = _Namespace(
     "",
     {
         "app": _Namespace("app", {"flags": flags}),
-        "contrib": Lacking("tf.contrib"),
+        "contrib": Unsupported("tf.contrib"),
         "estimator": _Estimator("tf.estimator"),
         "flags": flags,
         "gfile": _Namespace(
             "gfile", _OLD_GFILE | {"Open": gfile.GFile, "FastGFile": gfile.GFile, "MkDir": gfile.MakeDirs}
         ),
         "io": _Namespace("io", _RECORDS | {"gfile": _Namespace("io.gfile", _NEW_GFILE)}),
-        "logging": _Namespace("logging", _logging()),
+        "logging": _Namespace("logging", _logging_names()),
         "python_io": _Namespace("python_io", _RECORDS),
     },
 )
 tf1.compat = _Namespace("compat", {"v1": tf1})
 
 
-def module_named(name: str) -> Any:
-    """For an import statement. None leaves it to the real TensorFlow."""
+def find_module(name: str) -> Any:
+    """Return the module for an import statement, or None to import it from the real TensorFlow."""
     module = tf1
     for part in name.split(".")[1:]:
-        module = getattr(module, part) if isinstance(module, Lacking) else vars(module).get(part)
+        module = getattr(module, part) if isinstance(module, Unsupported) else vars(module).get(part)
         if module is None:
             return None
     return module
