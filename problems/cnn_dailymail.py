@@ -10,7 +10,7 @@ from shardwright.registry.sources import Files
 DRIVE = "https://drive.google.com/uc?export=download&id="
 MIRROR = "https://huggingface.co/datasets/cnn_dailymail/resolve/11343c3752184397d56efc19a8a7cceb68089318/data"
 LISTS = "https://raw.githubusercontent.com/abisee/cnn-dailymail/master/url_lists"
-URLS_IN_A_PART = 10_000
+URLS_PER_PART = 10_000
 SENTENCE_ENDS = tuple(".!?'\")`’”")
 
 
@@ -52,14 +52,14 @@ class CnnDailymail(registry.Problem):
     features = {"article": Text(Subwords(2**15)), "abstract": Text(Subwords(2**15))}
 
     def parts(self, split: str, context: Context) -> range:
-        return range(0, sum(1 for _ in urls(split, context)), URLS_IN_A_PART)
+        return range(0, sum(1 for _ in read_urls(split, context)), URLS_PER_PART)
 
     def generator(self, split: str, context: Context) -> Examples:
-        for paragraphs, highlights in self.stories(part_of(split, context), context):
+        for paragraphs, highlights in self.stories(urls_in_part(split, context), context):
             yield {"article": " ".join(paragraphs), "abstract": "\n".join(highlights)}
 
     def stories(self, wanted: Iterable[str], context: Context) -> Iterator[tuple[list[str], list[str]]]:
-        """The paragraphs and the highlights of each URL's story, which is filed under a hash of the URL."""
+        """Yield the paragraphs and highlights of each URL's story, whose file is named by a hash of the URL."""
         stored = {publisher: set(context.files[publisher].names()) for publisher in ("cnn", "dailymail")}
         for url in wanted:
             key = hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
@@ -75,6 +75,7 @@ class CnnDailymail(registry.Problem):
                 context.skip("story not in the archives")
 
     def lines(self, files: Files, name: str) -> Iterator[str]:
+        """Yield the stripped lines of a story."""
         return map(str.strip, files.lines(name))
 
 
@@ -85,29 +86,31 @@ class SummarizeCnnDailymail32k(CnnDailymail):
     features = {"inputs": Text(t2t_subwords(2**15)), "targets": Text(t2t_subwords(2**15))}
 
     def generator(self, split: str, context: Context) -> Examples:
-        for paragraphs, highlights in self.stories(part_of(split, context), context):
-            # T2T parts the two at the first marker, even where the article itself has one.
+        for paragraphs, highlights in self.stories(urls_in_part(split, context), context):
+            # T2T splits at the first marker, even if the article itself contains one.
             inputs, _, targets = " ".join([*paragraphs, "<summary>", *highlights]).partition(" <summary> ")
             yield {"inputs": inputs, "targets": targets}
 
     def vocab_text(self, context: Context) -> Iterator[str]:
-        for paragraphs, highlights in self.stories(urls("train", context), context):
+        for paragraphs, highlights in self.stories(read_urls("train", context), context):
             yield " ".join(paragraphs + highlights)
 
     def lines(self, files: Files, name: str) -> Iterator[str]:
-        return (line.strip(" \t\n\v\f") for line in t2t_lines(files, name))  # A no-break space stays.
+        return (line.strip(" \t\n\v\f") for line in t2t_lines(files, name))  # Keeps no-break spaces.
 
 
-def urls(split: str, context: Context) -> Iterator[str]:
+def read_urls(split: str, context: Context) -> Iterator[str]:
+    """Yield the URLs of a split."""
     return filter(None, map(str.strip, context.files[split].lines()))
 
 
-def part_of(split: str, context: Context) -> Iterator[str]:
-    return islice(urls(split, context), context.part, context.part + URLS_IN_A_PART)
+def urls_in_part(split: str, context: Context) -> Iterator[str]:
+    """Yield the URLs of the current part."""
+    return islice(read_urls(split, context), context.part, context.part + URLS_PER_PART)
 
 
 def parse_story(lines: Iterable[str]) -> tuple[list[str], list[str]]:
-    """Lines get a full stop where they lack one, so that they do not run together once they are joined."""
+    """Split a story into paragraphs and highlights, ending each line with punctuation so that they can be joined."""
     paragraphs: list[str] = []
     highlights: list[str] = []
     section = paragraphs

@@ -2,10 +2,10 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from shardwright import registry
-from shardwright.problems.formats.coco import Coco, Entry, in_parts, read_coco, with_boxes, with_captions
+from shardwright.problems.formats.coco import CocoAnnotations, Entry, in_parts, read_coco, with_boxes, with_captions
 from shardwright.problems.formats.detection import detection_example, detection_features
 from shardwright.registry import Context, DataError, Examples, Feature, Image, Source, Tensor
-from shardwright.registry.features.image_files import open_image
+from shardwright.registry.plugin_api import open_image
 
 SITE = "http://images.cocodataset.org/"
 PINS = {
@@ -16,16 +16,19 @@ PINS = {
     "train2017.zip": (19336861798, "69a8bb58ea5f8f99d24875f21416de2e9ded3178e903f1f7603e283b9e06d929"),
     "val2017.zip": (815585330, "4f7e2ccb2866ec5041993c9cf2a952bbed69647b115d0f74da7ce8f4bef82f05"),
 }
-# What tensor2tensor left in its tmp_dir.
+# The archive that tensor2tensor downloaded, which users may still have.
 OLD_CAPTIONS = Source("http://msvocds.blob.core.windows.net/annotations-1-0-3/captions_train-val2014.zip")
-DAMAGED_UPSTREAM = 167126  # The id of an image that some editions of the zip hold damaged.
+DAMAGED_UPSTREAM = 167126  # The id of an image that is damaged in some editions of the zip.
 
 
-def pinned(folder: str, name: str, **more: Any) -> Source:
-    return Source(f"{SITE}{folder}/{name}", size=PINS[name][0], sha256=PINS[name][1], **more)
+def pinned_source(folder: str, name: str, **options: Any) -> Source:
+    """Return the source for one of COCO's archives, with its size and hash."""
+    return Source(f"{SITE}{folder}/{name}", size=PINS[name][0], sha256=PINS[name][1], **options)
 
 
 class CocoImages(registry.Problem):
+    """The base of the COCO datasets, which share their images and differ in their annotations."""
+
     year: Literal[2014, 2017] = 2014
     homepage = "https://cocodataset.org/"
     citation = "Lin et al. (2014). Microsoft COCO: Common Objects in Context."
@@ -35,27 +38,31 @@ class CocoImages(registry.Problem):
 
     @property
     def sources(self) -> dict[str, Source]:
+        """The year's annotations, and the images of each split."""
         others = [OLD_CAPTIONS] if (self._annotations, self.year) == ("captions", 2014) else []
         return {
-            "annotations": pinned("annotations", f"annotations_trainval{self.year}.zip", alternatives=others),
-            "train": pinned("zips", f"train{self.year}.zip", splits=["train"]),
-            "dev": pinned("zips", f"val{self.year}.zip", splits=["dev"]),
+            "annotations": pinned_source("annotations", f"annotations_trainval{self.year}.zip", alternatives=others),
+            "train": pinned_source("zips", f"train{self.year}.zip", splits=["train"]),
+            "dev": pinned_source("zips", f"val{self.year}.zip", splits=["dev"]),
         }
 
     def folder(self, split: str) -> str:
+        """Return COCO's name for a split, such as val2017."""
         return f"{'train' if split == 'train' else 'val'}{self.year}"
 
-    def annotations(self, split: str, context: Context) -> Coco:
+    def annotations(self, split: str, context: Context) -> CocoAnnotations:
+        """Read a split's annotations."""
         files, name = context.files["annotations"], f"annotations/{self._annotations}_{self.folder(split)}.json"
         return read_coco(files.read(name), f"{files.path}:{name}")
 
-    def file(self, image: Entry, split: str, context: Context) -> bytes:
+    def read_image(self, image: Entry, split: str, context: Context) -> bytes:
+        """Read an image's file."""
         return context.files[split].read(f"{self.folder(split)}/{image['file_name']}")
 
-    def sound_images(self, split: str, context: Context) -> Iterator[tuple[Entry, bytes]]:
-        """The part's images with their files. Any damage but the known one is left to fail the build."""
+    def part_images(self, split: str, context: Context) -> Iterator[tuple[Entry, bytes]]:
+        """Yield the part's images with their files, skipping the known damaged one. Other damage fails the build."""
         for image in context.part["images"]:
-            file = self.file(image, split, context)
+            file = self.read_image(image, split, context)
             try:
                 if image["id"] == DAMAGED_UPSTREAM:
                     open_image(file)
@@ -79,7 +86,7 @@ class CocoDetection(CocoImages):
         return in_parts(with_boxes(self.annotations(split, context)))
 
     def generator(self, split: str, context: Context) -> Examples:
-        for image, file in self.sound_images(split, context):
+        for image, file in self.part_images(split, context):
             yield detection_example(image, file, context)
 
 
@@ -98,7 +105,7 @@ class CocoCaptions(CocoImages):
         return in_parts(with_captions(self.annotations(split, context)))
 
     def generator(self, split: str, context: Context) -> Examples:
-        for image, file in self.sound_images(split, context):
+        for image, file in self.part_images(split, context):
             names = {"image/filename": image["file_name"], "image/source_id": str(image["id"])}
             yield {"image": file, **names, "image/caption": [caption.strip() for caption in image["captions"]]}
 
@@ -121,7 +128,7 @@ class ImageMsCocoCharacters(CocoImages):
 
     def generator(self, split: str, context: Context) -> Examples:
         for image in context.part["images"]:
-            picture = {"image/encoded": self.file(image, split, context), "image/format": "jpeg"}
+            picture = {"image/encoded": self.read_image(image, split, context), "image/format": "jpeg"}
             picture |= {"image/height": image["height"], "image/width": image["width"]}
             if not image["captions"]:
                 context.skip("image with no caption")

@@ -1,7 +1,8 @@
+from collections.abc import Iterator
+
 from shardwright import registry
-from shardwright.registry import Context, DataError, Feature, Image, Label, Source, Tensor, storage
-from shardwright.registry._util.progress import progress
-from shardwright.registry.errors import short_repr
+from shardwright.registry import Context, DataError, Feature, Image, Label, Source, Tensor
+from shardwright.registry.plugin_api import DamagedRecord, progress, scan_records, short_repr, storage
 from shardwright.registry.sources import Files
 
 SITE = "https://download.tensorflow.org/data/fsns-20160927/"
@@ -19,11 +20,12 @@ class Fsns(registry.Problem):
 
     @property
     def sources(self) -> dict[str, Source]:
+        """The charset and every shard."""
         shards = {name: Source(f"{SITE}{FOLDERS[split]}/{name}", splits=[split]) for split, _, name in self.shards()}
         return {"charset": Source(SITE + "charset_size=134.txt"), **shards}
 
     def shards(self) -> list[tuple[str, int, str]]:
-        """Each one's split, number and upstream name."""
+        """Return the split, number and upstream name of each shard."""
         return [
             (split, number, f"{FOLDERS[split]}-{number:05}-of-{count:05}")
             for split, count in self.splits.items()
@@ -36,17 +38,16 @@ class Fsns(registry.Problem):
             "image/orig_width": Tensor("int64"),
             "image/text": Tensor("string"),
             "image/class": Tensor("int64", (37,)),
-            "image/unpadded_class": Label(characters(context.files["charset"]), many=True),
+            "image/unpadded_class": Label(read_charset(context.files["charset"]), many=True),
         }
 
     def write_shards(self, folder: str, context: Context) -> None:
-        from shardwright.registry.dataset.layout import Layout
-
-        layout, shards = Layout(folder, context.name), self.shards()
-        storage.copy(context.files["charset"].path, layout.path(CHARSET))
+        shards = self.shards()
+        storage.copy(context.files["charset"].path, storage.join(folder, CHARSET))
         with progress(f"{context.name}: copying shards", len(shards), "shards") as advance:
             for split, number, name in shards:
-                copy_checked(context.files[name].path, layout.path(layout.shard(split, number, self.splits[split])))
+                shard = f"{context.name}-{split}-{number:05}-of-{self.splits[split]:05}"
+                copy_verified(context.files[name].path, storage.join(folder, shard))
                 advance(1)
 
 
@@ -57,20 +58,26 @@ class ImageFsns(Fsns):
     splits = {"train": 512, "dev": 64}
 
 
-def copy_checked(download: str, target: str) -> None:
-    """Upstream gives no hashes, so the records' own checksums have to vouch for a download."""
-    from shardwright.registry.records.reader import DamagedRecord, read_blocks
+def copy_verified(download: str, target: str) -> None:
+    """Copy a shard while verifying its records' checksums, because upstream publishes no hashes."""
+    with storage.open_read(download) as source, storage.writing(target) as output:
 
-    try:
-        with storage.writing(target) as file:
-            if not sum(len(block.records) for block in read_blocks(download, on_bytes=file.write)):
-                raise DataError(f"{download} is empty. Delete it to fetch it again.")
-    except DamagedRecord as error:
-        raise DataError(f"{download}, offset {error.offset}: {error.reason}. Delete it to fetch it again.") from None
+        def copy_chunks() -> Iterator[bytes]:
+            while chunk := source.read(2**20):
+                output.write(chunk)
+                yield chunk
+
+        count = 0
+        for block in scan_records(copy_chunks(), download):
+            if isinstance(block, DamagedRecord):
+                raise DataError(f"{download}, offset {block.offset}: {block.reason}. Delete it to download it again.")
+            count += len(block.records)
+        if not count:
+            raise DataError(f"{download} is empty. Delete it to download it again.")
 
 
-def characters(charset: Files) -> list[str]:
-    """The string of each id. Where several share an id, the first stands for it."""
+def read_charset(charset: Files) -> list[str]:
+    """Return the string for each id. If several share an id, the first is used."""
     strings: dict[int, str] = {}
     for number, line in enumerate(charset.lines(), 1):
         id_, _, string = line.partition("\t")  # Id 0 is a space, so nothing is stripped.
@@ -79,5 +86,5 @@ def characters(charset: Files) -> list[str]:
         elif line:
             raise DataError(f"{charset.path}, line {number}: {short_repr(line)} is not an id, a tab and a character.")
     if sorted(strings) != list(range(134)):
-        raise DataError(f"{charset.path} does not have the ids 0 to 133. Delete it and fetch it again.")
+        raise DataError(f"{charset.path} does not have the ids 0 to 133. Delete it and download it again.")
     return [strings[id_] for id_ in range(134)]

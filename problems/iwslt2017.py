@@ -6,8 +6,8 @@ from shardwright.problems.formats.parallel import Aligned, Translation
 from shardwright.registry import Source, Subwords, UsageError
 
 HOST = "https://huggingface.co/datasets/iwslt2017/resolve/ebd7c60d9800c2a1be010a227e5f0a2363730f7a/data"
-BILINGUAL = ("ar", "de", "fr", "ja", "ko", "zh")  # Each to and from English, an archive a direction.
-MULTILINGUAL = ("de", "en", "it", "nl", "ro")  # Each to each, in one archive.
+BILINGUAL = ("ar", "de", "fr", "ja", "ko", "zh")  # Each to and from English, one archive per direction.
+MULTILINGUAL = ("de", "en", "it", "nl", "ro")  # Every pair, in one archive.
 JOINT = "DeEnItNlRo-DeEnItNlRo"
 PINS = {
     JOINT: ("cebb3839b7580f8e4eecf66d75424caa29b9410a9a491a732b2d343626ee0243", 329331279),
@@ -19,9 +19,10 @@ PINS = {
 
 
 class Talks(Aligned):
-    """Lines of sentences, with lines about each talk among them."""
+    """Aligned files of sentences, interspersed with metadata lines about each talk."""
 
     def sentences(self, lines: Iterator[str], name: str) -> Iterator[str]:
+        """Yield the lines that are not metadata."""
         tag = re.compile(r"\s*</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator)[\s/>]")
         return (line for line in lines if not tag.match(line))
 
@@ -40,6 +41,7 @@ class Iwslt2017(Translation):
 
     @property
     def corpora(self) -> dict[str, list[Aligned]]:
+        """The files of each split for the chosen language pair."""
         left, _, right = self.pair.partition("-")
         if {left, right} in [{"en", other} for other in BILINGUAL]:
             folder, path, years = self.pair, f"2017-01-trnted/texts/{left}/{right}", range(2010, 2016)
@@ -47,7 +49,7 @@ class Iwslt2017(Translation):
             folder, path, years = JOINT, "2017-01-trnmted/texts/DeEnItNlRo/DeEnItNlRo", range(2010, 2011)
         else:
             raise UsageError(
-                f"iwslt2017 has no pair {self.pair!r}. A pair such as en-de is en with one of {', '.join(BILINGUAL)}, "
+                f"iwslt2017 has no pair {self.pair!r}. Write a pair like en-de: en with one of {', '.join(BILINGUAL)}, "
                 f"or any two of {', '.join(MULTILINGUAL)}."
             )
         sha256, size = PINS.get(folder, (None, None))

@@ -45,6 +45,7 @@ class Lm1b(registry.Problem):
             yield {"targets": " ".join(words)}
 
     def lines(self, files: Files, name: str | None) -> Iterator[str]:
+        """Yield the lines of a file. The T2T variants override this to read as T2T does."""
         return files.lines(name)
 
 

@@ -4,7 +4,7 @@ from shardwright import registry
 from shardwright.problems.formats.idx import parse_idx
 from shardwright.registry import Batch, Context, DataError, Examples, Image, Label, Source
 
-PICTURE = Image((28, 28, 1))
+IMAGE = Image((28, 28, 1))
 CLOTHES = "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"
 FILES = {
     "train images": "train-images-idx3-ubyte.gz",
@@ -24,15 +24,16 @@ FASHION_PINS = {
     "test images": (4422102, "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073"),
     "test labels": (5148, "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5"),
 }
-# The two datasets' files have the same names and shapes, and --trust-local waives the pins. So each file is also known
-# by the CRC-32 of its first image, or of its first 100 labels.
-BEGINNINGS = {
+# The two datasets' files have the same names and shapes, and --trust-local skips the hashes. So each file is also
+# identified by the CRC-32 of its first image, or of its first 100 labels.
+SIGNATURES = {
     **dict.fromkeys([0x90A92752, 0x6D0CD7F2, 0x7EB3CD06, 0x11325AE7], "MNIST"),
     **dict.fromkeys([0xF270BEB5, 0xD86FF263, 0x52830860, 0x0FE1CE62], "Fashion-MNIST"),
 }
 
 
-def four_files(pins: dict[str, tuple[int, str]], site: str, *mirrors: str, prefix: str = "") -> dict[str, Source]:
+def mnist_sources(pins: dict[str, tuple[int, str]], site: str, *mirrors: str, prefix: str = "") -> dict[str, Source]:
+    """Return the sources of the four IDX files."""
     return {
         key: Source(
             site + FILES[key],
@@ -53,13 +54,13 @@ class Mnist(registry.Problem):
     homepage = "http://yann.lecun.com/exdb/mnist/"
     citation = "LeCun, Cortes and Burges (2010). MNIST Handwritten Digit Database."
     license = "Commonly given as CC BY-SA 3.0"
-    sources = four_files(
+    sources = mnist_sources(
         MNIST_PINS,
         "https://storage.googleapis.com/cvdf-datasets/mnist/",
         "https://ossci-datasets.s3.amazonaws.com/mnist/",
     )
     splits = {"train": 10, "test": 1}
-    features = {"image": PICTURE, "image/class/label": Label(10)}
+    features = {"image": IMAGE, "image/class/label": Label(10)}
     _title = "MNIST"
 
     def generator(self, split: str, context: Context) -> Examples:
@@ -68,13 +69,13 @@ class Mnist(registry.Problem):
         if images.ndim != 3 or labels.shape != images.shape[:1]:
             raise DataError(
                 f"{files[0].path} has the shape {images.shape} and {files[1].path} has {labels.shape}, "
-                "which is not one label for each image. Delete both and fetch them again."
+                "so there is not one label for each image. Delete both and download them again."
             )
         for file, start in zip(files, (images[:1], labels[:100]), strict=True):
-            if (owner := BEGINNINGS.get(crc32(start.tobytes()), self._title)) != self._title:
+            if (owner := SIGNATURES.get(crc32(start.tobytes()), self._title)) != self._title:
                 raise DataError(
-                    f"{file.path} is a file of {owner}, not of {self._title}. Move it away: in one folder, "
-                    "Fashion-MNIST's files have 'fashion-' before their names and MNIST's do not."
+                    f"{file.path} is a file of {owner}, not of {self._title}. Move it away. In a shared folder, "
+                    "Fashion-MNIST's files have the prefix 'fashion-' and MNIST's do not."
                 )
         yield Batch({"image": images, "image/class/label": labels})
 
@@ -89,8 +90,10 @@ class FashionMnist(Mnist):
         "Fashion-MNIST: a Novel Image Dataset for Benchmarking Machine Learning Algorithms."
     )
     license = "MIT"
-    sources = four_files(FASHION_PINS, "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/", prefix="fashion-")
-    features = {"image": PICTURE, "image/class/label": Label(CLOTHES)}
+    sources = mnist_sources(
+        FASHION_PINS, "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/", prefix="fashion-"
+    )
+    features = {"image": IMAGE, "image/class/label": Label(CLOTHES)}
     _title = "Fashion-MNIST"
 
 

@@ -6,7 +6,7 @@ from shardwright.registry import Audio, Context, DataError, Examples, Feature, L
 
 SITE = "http://download.magenta.tensorflow.org/datasets/nsynth/"
 FOLDERS = {"train": "nsynth-train", "dev": "nsynth-valid", "test": "nsynth-test"}
-FIELDS: dict[str, Feature] = {  # Those of examples.json, under their own names.
+FIELDS: dict[str, Feature] = {  # The fields of examples.json, under the same names.
     "note_str": Tensor("string"),
     "note": Tensor("int64"),
     "pitch": Tensor("int64"),
@@ -49,7 +49,7 @@ class Nsynth(registry.Problem):
     features = {"audio": Audio(16_000, samples=64_000), **FIELDS}
 
     def parts(self, split: str, context: Context) -> list[list[list[Any]]]:
-        """Each part carries its notes' fields, so that no worker parses the long list again."""
+        """Return the notes in groups, each with its metadata, so that workers need not parse examples.json."""
         files, member = context.files[split], f"{FOLDERS[split]}/examples.json"
         content = files.read(member)
         try:

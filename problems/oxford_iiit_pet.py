@@ -2,7 +2,7 @@ import re
 
 from shardwright import registry
 from shardwright.registry import Context, DataError, Examples, Image, Label, Source, Tensor
-from shardwright.registry.errors import short_repr
+from shardwright.registry.plugin_api import short_repr
 from shardwright.registry.sources import Files
 
 PINS = {
@@ -37,7 +37,7 @@ class OxfordIiitPet(registry.Problem):
     }
     splits = {"train": 4, "test": 4}
     features = {
-        "image": Image((None, None, 3), upright=False),  # Boxes and trimaps go with the pixels as they are stored.
+        "image": Image((None, None, 3), upright=False),  # Boxes and trimaps ignore EXIF orientation.
         "image/filename": Tensor("string"),
         "image/class/label": Label(BREEDS),
         "image/class/species": Label(["cat", "dog"]),
@@ -46,8 +46,8 @@ class OxfordIiitPet(registry.Problem):
     }
 
     def parts(self, split: str, context: Context) -> list[list[tuple[str, int, int]]]:
-        """By the split's list, since the archive also holds pictures that belong to neither."""
-        pets = listed(context.files["annotations"], f"annotations/{'trainval' if split == 'train' else 'test'}.txt")
+        """Return the split's listed images in groups. The archive also has images that are in neither split."""
+        pets = read_list(context.files["annotations"], f"annotations/{'trainval' if split == 'train' else 'test'}.txt")
         return [pets[start : start + 500] for start in range(0, len(pets), 500)]
 
     def generator(self, split: str, context: Context) -> Examples:
@@ -55,7 +55,7 @@ class OxfordIiitPet(registry.Problem):
         members = set(annotations.names())
         for name, breed, species in context.part:
             xml = f"annotations/xmls/{name}.xml"
-            boxes = head_boxes(annotations.read(xml), f"{annotations.path}:{xml}") if xml in members else []
+            boxes = parse_head_boxes(annotations.read(xml), f"{annotations.path}:{xml}") if xml in members else []
             yield {
                 "image": context.files["images"].read(f"images/{name}.jpg"),
                 "image/filename": f"{name}.jpg",
@@ -66,8 +66,8 @@ class OxfordIiitPet(registry.Problem):
             }
 
 
-def listed(files: Files, member: str) -> list[tuple[str, int, int]]:
-    """Each picture's name, breed and species. The file counts from 1."""
+def read_list(files: Files, member: str) -> list[tuple[str, int, int]]:
+    """Return each image's name, breed and species, converting the file's 1-based ids to 0-based."""
     pets = []
     for number, line in enumerate(files.lines(member), 1):
         if fields := re.fullmatch(r"(\w\S*)\s+([0-9]+)\s+([12])\s+[0-9]+", line.strip()):
@@ -79,8 +79,8 @@ def listed(files: Files, member: str) -> list[tuple[str, int, int]]:
     return pets
 
 
-def head_boxes(xml: bytes, origin: str) -> list[dict[str, float]]:
-    """The boxes of a Pascal VOC file, as fractions of the image's sides."""
+def parse_head_boxes(xml: bytes, origin: str) -> list[dict[str, float]]:
+    """Return the boxes of a Pascal VOC file, as fractions of the image's size."""
     from xml.etree import ElementTree
 
     try:

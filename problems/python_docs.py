@@ -17,7 +17,7 @@ class PythonDocs(registry.Problem):
 
     @property
     def sources(self) -> dict[str, Source]:
-        # Declared so that a build notices another version of Python.
+        """The file of topics, declared so that another version of Python makes the build stale."""
         return {"topics": Source(path=Path(sysconfig.get_path("stdlib"), "pydoc_data", "topics.py"))}
 
     def generator(self, split: str, context: Context) -> Examples:

@@ -33,7 +33,7 @@ class Snli(registry.Problem):
 
     def generator(self, split: str, context: Context) -> Examples:
         name = MEMBER.format(split)
-        for premise, hypothesis, label in labelled_rows(context.files["pairs"].lines(name), name, context):
+        for premise, hypothesis, label in parse_rows(context.files["pairs"].lines(name), name, context):
             yield {"premise": premise.strip(), "hypothesis": hypothesis.strip(), "label": label}
 
 
@@ -47,7 +47,7 @@ class StanfordNli(Snli):
     def generator(self, split: str, context: Context) -> Examples:
         name = MEMBER.format(split)
         lines = map(str.strip, t2t_lines(context.files["pairs"], name))
-        for premise, hypothesis, label in labelled_rows(lines, name, context):
+        for premise, hypothesis, label in parse_rows(lines, name, context):
             yield {"inputs": [premise, hypothesis], "targets": label}
 
 
@@ -58,8 +58,8 @@ class StanfordNliCharacters(StanfordNli):
     features = {"inputs": Text(Bytes(), separator="$"), "targets": T2T_LABEL}
 
 
-def labelled_rows(lines: Iterator[str], name: str, context: Context) -> Iterator[tuple[str, str, str]]:
-    """Nothing is quoted in these files, so a CSV reader would join the rows between two quote marks."""
+def parse_rows(lines: Iterator[str], name: str, context: Context) -> Iterator[tuple[str, str, str]]:
+    """Yield (premise, hypothesis, label). The files have no quoting, so a CSV reader would merge rows at quotes."""
     if next(lines, "").split("\t")[5:7] != ["sentence1", "sentence2"]:
         raise DataError(f"{name} does not begin with SNLI's header, whose 6th and 7th columns are the sentences.")
     for number, line in enumerate(lines, 2):

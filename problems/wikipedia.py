@@ -6,7 +6,7 @@ from shardwright import registry
 from shardwright.problems.formats import mediawiki
 from shardwright.problems.formats.wikitext import Cleaner
 from shardwright.registry import Context, DataError, Examples, Source, Subwords, Text, UsageError
-from shardwright.registry.errors import join_truncated
+from shardwright.registry.plugin_api import join_truncated
 
 HOST = "https://dumps.wikimedia.org"
 
@@ -16,9 +16,9 @@ class Wikipedia(registry.Problem):
     """Wikipedia's articles in any language, with their titles and their text without markup."""
 
     language: str = "en"
-    date: str = "latest"  # Or a run's date, such as 20250601. Wikimedia keeps those of the last few months.
-    path: str | None = None  # A dump that you have, or a glob of its parts, in place of a download.
-    clean: bool = True  # With False the text is the wiki markup, and no extra is needed.
+    date: str = "latest"  # Or a dump's date, such as 20250601. Wikimedia keeps dumps for a few months.
+    path: str | None = None  # A dump that you have, or a glob of its parts, instead of a download.
+    clean: bool = True  # False keeps the wiki markup, and needs no extra.
 
     homepage = HOST
     citation = "Wikimedia Foundation. Wikimedia Downloads."
@@ -28,12 +28,13 @@ class Wikipedia(registry.Problem):
 
     @property
     def sources(self) -> dict[str, Source]:
+        """The user's dump, the latest dump, or the status file of a dated one."""
         if self.path is not None:
             return {"dump": Source(path=self.path)}
         if not re.fullmatch(r"[a-z]+([-_][a-z]+)*", self.language):
-            raise UsageError(f"The language is a Wikipedia's code, such as en, de or simple; not {self.language!r}.")
+            raise UsageError(f"The language must be a wiki code such as en, de or simple, not {self.language!r}.")
         if not re.fullmatch(r"latest|[0-9]{8}", self.date):
-            raise UsageError(f"The date is `latest` or eight digits, such as 20250601; not {self.date!r}.")
+            raise UsageError(f"The date must be `latest` or eight digits such as 20250601, not {self.date!r}.")
         wiki = self.language.replace("-", "_") + "wiki"
         folder, stem = f"{HOST}/{wiki}/{self.date}", f"{wiki}-{self.date}"
         if self.date == "latest":
@@ -41,18 +42,18 @@ class Wikipedia(registry.Problem):
         return {"status": Source(f"{folder}/dumpstatus.json", filename=f"{stem}-dumpstatus.json")}
 
     def linked_sources(self, context: Context) -> dict[str, Source]:
-        """A dated run's status names its files and their hashes."""
+        """Return the files and hashes that a dated dump's status file lists."""
         if "status" not in self.sources:
             return {}
         status = context.files["status"]
         try:
             job = json.loads(status.read())["jobs"]["articlesmultistreamdump"]
             listed = job["files"] if job["status"] == "done" else {}
-            names = in_order([name for name in listed if is_dump(name)])
+            names = sort_naturally([name for name in listed if is_dump(name)])
             parts = [name for name in names if ".xml-p" in name]
             return {
                 name: Source(HOST + listed[name]["url"], sha1=listed[name].get("sha1"), size=listed[name].get("size"))
-                for name in parts or [names[0]]  # A small wiki has only the whole.
+                for name in parts or [names[0]]  # A small wiki is not split into parts.
             }
         except (ValueError, LookupError, TypeError):
             raise DataError(
@@ -63,14 +64,14 @@ class Wikipedia(registry.Problem):
     def parts(self, split: str, context: Context) -> Iterator[tuple[str, int, int, int]]:
         for source, number in self._dumps(context):
             location = context.files[source].paths[number]
-            mediawiki.namespaces(location)  # Refuses what is no dump, before any work is done.
-            yield from ((source, number, start, end) for start, end in mediawiki.spans(location))
+            mediawiki.read_namespaces(location)  # Rejects a file that is not a dump before any work starts.
+            yield from ((source, number, start, end) for start, end in mediawiki.split_spans(location))
 
     def generator(self, split: str, context: Context) -> Examples:
         source, number, start, end = context.part
         location = context.files[source].paths[number]
-        clean = Cleaner(mediawiki.namespaces(location)).clean if self.clean else str.strip
-        for page in mediawiki.pages(location, start, end):
+        clean = Cleaner(mediawiki.read_namespaces(location)).clean if self.clean else str.strip
+        for page in mediawiki.read_pages(location, start, end):
             if page.namespace != 0:
                 context.skip("not an article")
             elif page.is_redirect:
@@ -81,13 +82,13 @@ class Wikipedia(registry.Problem):
                 context.skip("no text")
 
     def _dumps(self, context: Context) -> list[tuple[str, int]]:
-        """Each file of the dump, as a source's name and a position in its paths."""
+        """Return each file of the dump as a source's name and an index into its paths."""
         if "dump" not in self.sources:
             return [(name, 0) for name in self.linked_sources(context)]
         if len(context.files["dump"].paths) == 1:
             return [("dump", 0)]
         found = context.files["dump"].names()
-        names = in_order(list(filter(is_dump, found)))
+        names = sort_naturally(list(filter(is_dump, found)))
         if not names:
             raise DataError(f"{self.path} has no .xml or .xml.bz2 file, only {join_truncated(found)}.")
         check_one_edition(names)
@@ -95,16 +96,17 @@ class Wikipedia(registry.Problem):
 
 
 def is_dump(name: str) -> bool:
+    """Return whether a file name is that of an XML dump."""
     return re.search(r"\.xml(-p\d+p\d+)?(\.(bz2|gz|xz|zst))?$", name) is not None and "-rss.xml" not in name
 
 
-def in_order(names: list[str]) -> list[str]:
-    """Part 10 comes after part 9."""
+def sort_naturally(names: list[str]) -> list[str]:
+    """Sort names so that part 10 comes after part 9."""
     return sorted(names, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(12), name))
 
 
 def check_one_edition(names: list[str]) -> None:
-    """A run is published whole and in parts, as one stream and as many. Each edition has every article."""
+    """Raise if the files mix editions of a dump (whole or split, single or multistream), which repeat each article."""
     seen: dict[str, tuple[str, str]] = {}
     for name in names:
         run, _, rest = name.partition("-pages-articles")

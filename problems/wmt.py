@@ -38,7 +38,7 @@ UN = Source(
     sha256="29141b5c1eba149a94f7a59d3b1a834b2e47fe0f8758d68dcd77a3d3f497ee47",
     size=2365634246,
 )
-# Each year's archive is called dev.tgz. T2T's keeps that name, since its users have the file already.
+# Each year's archive is called dev.tgz. The 2017 one keeps that name, because T2T's users already have it.
 DEV_2017 = Source("http://data.statmt.org/wmt17/translation-task/dev.tgz")
 DEV_2019 = Source(
     "http://data.statmt.org/wmt19/translation-task/dev.tgz",
@@ -49,6 +49,7 @@ DEV_2019 = Source(
 
 
 def english_to(language: str, source: Source, pattern: str) -> Aligned:
+    """Return a corpus whose two file names are `pattern` filled with each language's code."""
     return Aligned(source, pattern.format("en"), pattern.format(language))
 
 

@@ -1,4 +1,4 @@
-"""TensorFlow Datasets, both ways: it reads our builds in place, and its builders are problems named "tfds:NAME"."""
+"""TensorFlow Datasets support: TFDS can read our builds in place, and its builders are problems named "tfds:NAME"."""
 
 from shardwright import registry
 
@@ -7,6 +7,7 @@ PREFIX = "tfds:"
 
 @registry.hookimpl
 def after_build(dataset: "registry.Dataset", was_current: bool) -> None:
+    """Write the metadata that `tfds.load` needs."""
     from shardwright.plugins.tfds.export import export
 
     export(dataset, was_current)
@@ -14,6 +15,7 @@ def after_build(dataset: "registry.Dataset", was_current: bool) -> None:
 
 @registry.hookimpl
 def resolve_name(name: str) -> type[registry.Problem] | None:
+    """Resolve a name that begins with "tfds:"."""
     if not name.startswith(PREFIX):
         return None
     from shardwright.plugins.tfds.problem import problem_for

@@ -1,4 +1,4 @@
-"""Our features in TFDS's terms. Each key is a feature of its own, of a class that TFDS ships."""
+"""Describing our features in TFDS's JSON. Each key becomes a separate feature, of a class that TFDS provides."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shardwright.registry import Feature, Image, Key, Label, Tensor, Text
-from shardwright.registry.features.pairs import default_pair
+from shardwright.registry import Feature
+from shardwright.registry.plugin_api import KeyContent
 
 _MODULE = "tensorflow_datasets.core.features."
 _DTYPES = {"int64": "int64", "float": "float32", "bytes": "string"}
@@ -15,39 +15,52 @@ _DECODES_RAW = {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "u
 
 
 def features_json(features: Mapping[str, Feature]) -> dict[str, Any]:
+    """Return the content of features.json."""
     described: dict[str, Any] = {}
     for name, feature in features.items():
-        described |= {key: _as_stored(wire) for key, wire in feature.keys(name).items()} | _decoded(name, feature)
+        contents = feature.key_contents(name)
+        for key, stored in feature.keys(name).items():
+            decoder = _describe_content(contents[key]) if key in contents else None
+            described[key] = decoder or _tensor(_DTYPES[stored.kind], stored.shape)
     return _connector("features_dict.FeaturesDict", featuresDict={"features": described})
 
 
 def supervised_keys(features: Mapping[str, Feature]) -> dict[str, Any]:
-    pair = default_pair(features, features)
-    keys = [f"{name}/encoded" if isinstance(features[name], Image) else name for name in pair or ()]
-    if not pair or not all(key in features[name].keys(name) for name, key in zip(pair, keys, strict=True)):
+    """Return the entry of dataset_info.json that `as_supervised=True` needs, if the input and target are obvious."""
+    labels = [name for name, feature in features.items() if _find_key(name, feature, "label")]
+    others = [name for name in features if name not in labels]
+    if "inputs" in features and "targets" in features:
+        pair = ["inputs", "targets"]
+    elif len(others) == len(labels) == 1:
+        pair = others + labels
+    else:
+        return {}
+    keys = [_find_key(name, features[name], "image") or name for name in pair]
+    if not all(key in features[name].keys(name) for name, key in zip(pair, keys, strict=True)):
         return {}
     return {"supervisedKeys": {"tuple": {"items": [{"featureKey": key} for key in keys]}}}
 
 
-def _decoded(name: str, feature: Feature) -> dict[str, Any]:
-    """The keys that TFDS can make more of than their stored values."""
-    if isinstance(feature, Label):
-        # In this form the names need no file of their own, which would lose their spaces and line ends.
-        label = _connector("class_label_feature.ClassLabel", jsonFeature={"json": json.dumps({"names": feature.names})})
-        many = _connector("sequence_feature.Sequence", sequence={"feature": label, "length": "-1"})
-        return {name: many if feature.many else label}
-    if isinstance(feature, Text) and not feature.vocab:
-        return {name: _connector("text_feature.Text", text={})}
-    if isinstance(feature, Image) and feature.shape[2] != 2:
-        image = {"shape": _shape(feature.shape), "dtype": "uint8"}
-        return {f"{name}/encoded": _connector("image_feature.Image", image=image)}
-    if isinstance(feature, Tensor) and feature.dtype != "bytes" and (not feature.raw or feature.dtype in _DECODES_RAW):
-        return {name: _tensor(feature.dtype, (None,) if feature.stores_shape else feature.shape, feature.raw)}
-    return {}
+def _find_key(name: str, feature: Feature, kind: str) -> str | None:
+    return next((key for key, content in feature.key_contents(name).items() if content.kind == kind), None)
 
 
-def _as_stored(key: Key) -> dict[str, Any]:
-    return _tensor(_DTYPES[key.kind], key.shape)
+def _describe_content(content: KeyContent) -> dict[str, Any] | None:
+    """Return the TFDS feature that decodes a key, or None if TFDS can only give its stored values."""
+    match content.kind:
+        case "label":
+            # Inline names need no separate file, which would lose their spaces and line breaks.
+            names = json.dumps({"names": content.names})
+            label = _connector("class_label_feature.ClassLabel", jsonFeature={"json": names})
+            sequence = _connector("sequence_feature.Sequence", sequence={"feature": label, "length": "-1"})
+            return sequence if content.shape else label
+        case "text":
+            return _connector("text_feature.Text", text={})
+        case "image" if content.shape[2] != 2:
+            return _connector("image_feature.Image", image={"shape": _shape(content.shape), "dtype": "uint8"})
+        case "tensor" if content.dtype not in (None, "bytes") and (not content.raw or content.dtype in _DECODES_RAW):
+            return _tensor(str(content.dtype), content.shape, content.raw)
+    return None
 
 
 def _tensor(dtype: str, shape: Sequence[int | None], raw: bool = False) -> dict[str, Any]:

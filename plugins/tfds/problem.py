@@ -1,82 +1,103 @@
-"""A TFDS builder as a problem. TFDS prepares its own copy, and the build reads that."""
+"""A TFDS builder as a problem. TFDS prepares its own copy of the data, and the build reads that."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
-from shardwright.plugins.tfds.builders import open_builder, prepared_builder
-from shardwright.plugins.tfds.leaves import Leaf, leaves_of
-from shardwright.registry import Batch, Context, Examples, Feature, Problem, Source, Subwords, Text, UsageError, storage
-from shardwright.registry.errors import did_you_mean
-from shardwright.registry.records.parse import parse_batch
-from shardwright.registry.records.reader import read_blocks
+from shardwright.plugins.tfds.builders import open_builder, prepare_builder
+from shardwright.plugins.tfds.leaves import Leaf, flatten_features
+from shardwright.registry import Batch, Context, Examples, Feature, Problem, Source, Subwords, Text, UsageError
+from shardwright.registry.plugin_api import DamagedRecord, did_you_mean, parse_batch, scan_records, storage
 from shardwright.registry.sources import Fetcher
 
 
 class TfdsProblem(Problem):
+    """The base of the problems that wrap a TFDS builder, which is named by `tfds_name`."""
+
     tfds_name: ClassVar[str]
-    in_order = True  # Other processes would each take seconds to import TensorFlow, and may lack the builder's code.
+    in_order = True  # Workers would each spend seconds importing TensorFlow, and may lack the builder's code.
 
     vocab_size: int | None = None  # Store text as the ids of one subword vocabulary of this size.
-    tokenize: tuple[str, ...] = ()  # The text features that `vocab_size` is for, if not all.
+    tokenize: tuple[str, ...] = ()  # The text features to tokenize. By default, all of them.
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._take(open_builder(self.tfds_name))
+        self._read_info(open_builder(self.tfds_name))
 
-    def _take(self, builder: Any) -> None:
-        """Until a builder is prepared, it may know neither its splits nor its labels' names."""
-        self._leaves: dict[str, Leaf] = leaves_of(builder.info.features) if builder.info.features else {}
+    def _read_info(self, builder: Any) -> None:
+        """Read the builder's splits and features. It may not know its splits or label names until it is prepared."""
+        self._leaves: dict[str, Leaf] = flatten_features(builder.info.features) if builder.info.features else {}
         self._shards = {str(name): max(1, split.num_shards) for name, split in builder.info.splits.items()}
-        self._features = self._tokenized({name: leaf.feature for name, leaf in self._leaves.items()})
+        self._features = self._add_vocab({name: leaf.feature for name, leaf in self._leaves.items()})
         self._files: dict[str, list[str]] = {}
 
     def before_build(self, fetcher: Fetcher) -> None:
-        builder = prepared_builder(self.tfds_name, fetcher)
-        self._take(builder)
+        """Have TFDS download and prepare the data."""
+        builder = prepare_builder(self.tfds_name, fetcher)
+        self._read_info(builder)
         self._files = {str(name): list(map(str, split.filepaths)) for name, split in builder.info.splits.items()}
 
     @property
     def sources(self) -> dict[str, Source]:
+        """The files that TFDS prepared for each split."""
         return {
-            _plain(split): Source(path=files, splits=[_plain(split)]) for split, files in self._files.items() if files
+            _sanitize(split): Source(path=files, splits=[_sanitize(split)])
+            for split, files in self._files.items()
+            if files
         }
 
     @property
     def splits(self) -> dict[str, int]:
-        return {_plain(split): count for split, count in self._shards.items()}
+        """TFDS's shard count for each split."""
+        return {_sanitize(split): count for split, count in self._shards.items()}
 
     @property
     def features(self) -> Mapping[str, Feature]:
+        """The builder's features, flattened."""
         return self._features
 
-    def _tokenized(self, features: dict[str, Feature]) -> dict[str, Feature]:
+    def _add_vocab(self, features: dict[str, Feature]) -> dict[str, Feature]:
         if self.vocab_size is None:
             if self.tokenize:
-                raise UsageError("The option tokenize needs vocab_size too, such as vocab_size=8192.")
+                raise UsageError("The option tokenize also needs vocab_size, such as vocab_size=8192.")
             return features
-        texts = [name for name, feature in features.items() if isinstance(feature, Text)]
+        texts = [
+            name
+            for name, feature in features.items()
+            if any(content.kind == "text" for content in feature.key_contents(name).values())
+        ]
         for name in self.tokenize:
             if name not in texts:
                 raise UsageError(f"tfds:{self.tfds_name} has no text feature {name!r}.{did_you_mean(name, texts)}")
         if not texts:
-            raise UsageError(f"tfds:{self.tfds_name} has no text feature, so it takes no vocab_size.")
+            raise UsageError(f"tfds:{self.tfds_name} has no text feature, so vocab_size does not apply.")
         return features | dict.fromkeys(self.tokenize or texts, Text(Subwords(self.vocab_size)))
 
     def generator(self, split: str, context: Context) -> Examples:
-        for file in next(files for name, files in self._files.items() if _plain(name) == split):
-            for block in read_blocks(storage.normalize(file)):
-                columns, count = parse_batch(block.records), len(block.records)
+        """Yield the split's prepared records in batches."""
+        for file in next(files for name, files in self._files.items() if _sanitize(name) == split):
+            for records in _read_batches(storage.normalize(file)):
+                columns, count = parse_batch(records), len(records)
                 yield Batch({name: leaf.values(columns, count) for name, leaf in self._leaves.items()})
 
 
+def _read_batches(location: str) -> Iterator[list[bytes]]:
+    with storage.open_read(location) as file:
+        for block in scan_records(iter(partial(file.read, 2**20), b""), location):
+            if isinstance(block, DamagedRecord):
+                raise block
+            yield block.records
+
+
 def problem_for(tfds_name: str) -> type[Problem]:
+    """Return a Problem class for a TFDS builder."""
     info = open_builder(tfds_name).info
     about = {
         "tfds_name": tfds_name,
-        "name": "tfds_" + _plain(tfds_name).lower(),
+        "name": "tfds_" + _sanitize(tfds_name).lower(),
         "version": str(info.version),
         "homepage": info.homepage,
         "citation": info.citation,
@@ -87,5 +108,5 @@ def problem_for(tfds_name: str) -> type[Problem]:
     return type("TfdsProblem", (TfdsProblem,), about)
 
 
-def _plain(name: str) -> str:
+def _sanitize(name: str) -> str:
     return re.sub(r"\W", "_", name, flags=re.ASCII)

@@ -1,1 +1,1 @@
-"""Readers of the file formats that several datasets share."""
+"""Readers for the file formats that the datasets use."""

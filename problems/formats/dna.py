@@ -5,9 +5,8 @@ from __future__ import annotations
 from functools import cache
 from itertools import product
 
-from shardwright.registry._util.lazy import np
-from shardwright.registry.errors import DataError
-from shardwright.registry.records.columns import Array
+from shardwright.registry import DataError
+from shardwright.registry.plugin_api import Array, np
 
 _COLUMNS = "ACTG"
 _SYMBOLS = "0N" + _COLUMNS
@@ -16,13 +15,13 @@ _EOS, _FIRST_ID = 1, 2
 
 
 def dna_chunks() -> list[str]:
-    """Every chunk, in the order of the ids from 2 on."""
+    """Return every chunk of up to four bases, in order of id. The first has id 2."""
     runs = (run for length in range(1, _CHUNK + 1) for run in product(_SYMBOLS[1:], repeat=length))
     return sorted("".join(run).ljust(_CHUNK, "0") for run in runs)
 
 
 def dna_ids(one_hot: Array, origin: str) -> Array:
-    """The ids of an array of the shape (bases, 4), and then EOS."""
+    """Convert a one-hot array of shape (bases, 4) to ids, ending with EOS."""
     symbols = np.zeros(len(one_hot) + -len(one_hot) % _CHUNK, np.uint8)
     bases, counts = symbols[: len(one_hot)], np.zeros(len(one_hot), np.uint8)
     bases += _SYMBOLS.index("N")

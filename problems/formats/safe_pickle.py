@@ -1,7 +1,7 @@
-"""Pickles of plain values and NumPy arrays, loaded so that they can run no code.
+"""Loading pickles of plain values and NumPy arrays without letting them run code.
 
-A pickle is never handed a real class or function, not even NumPy's, which trusts the state that it is given. It gets
-inert stand-ins that note each call, and the values are built from those notes afterwards.
+A pickle never gets a real class or function, not even NumPy's, which trusts the state that it is given. It gets inert
+placeholders that record each call, and the values are built from those records afterwards.
 """
 
 from __future__ import annotations
@@ -12,26 +12,25 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from shardwright.registry._util.lazy import np
-from shardwright.registry.errors import DataError, short_repr
-from shardwright.registry.records.columns import Array
+from shardwright.registry import DataError
+from shardwright.registry.plugin_api import Array, np, short_repr
 
 
 def load_pickle(data: bytes, origin: str) -> Any:
-    """Numbers, text, bytes, containers and NumPy arrays. Python 2's strings become text, read as Latin-1."""
+    """Load numbers, text, bytes, containers and NumPy arrays. Python 2 strings are decoded as Latin-1."""
     try:
-        return _built(_Unpickler(io.BytesIO(data), encoding="latin1").load(), {})
-    except _Refused as error:
+        return _materialize(_Unpickler(io.BytesIO(data), encoding="latin1").load(), {})
+    except _UnsafeContent as error:
         raise DataError(
             f"{origin} holds {error}, and only plain values and NumPy arrays are loaded, since a pickle can run code. "
             "If you trust it, load it yourself and save its arrays with numpy.savez."
         ) from None
     except Exception as error:  # A damaged pickle can lead to any exception.
         reason = "it ends early" if isinstance(error, EOFError) else f"{type(error).__name__}: {str(error)[:100]}"
-        raise DataError(f"{origin} is not a whole pickle ({reason}). It begins {short_repr(data, 30)}.") from None
+        raise DataError(f"{origin} is not a valid pickle ({reason}). It begins with {short_repr(data, 30)}.") from None
 
 
-class _Refused(Exception):
+class _UnsafeContent(Exception):
     pass
 
 
@@ -50,48 +49,48 @@ class _Call:
 
 
 class _Mapping(dict[Any, Any]):
-    """Stands for a subclass of dict, whose attributes are dropped."""
+    """A placeholder for a subclass of dict. Its attributes are dropped."""
 
     def __setstate__(self, state: Any) -> None:
         pass
 
 
-class _Unpickler(pickle._Unpickler):  # The one in C allocates a table as long as any index that the file names.
+class _Unpickler(pickle._Unpickler):  # The C version allocates a table as large as any index in the file.
     def find_class(self, module: str, name: str) -> Any:
         known = f"{module}.{name}".replace("numpy.core.", "numpy._core.").replace("__builtin__.", "builtins.")
         if known in _MAPPINGS:
             return _Mapping
         if known not in _BUILDERS:
-            raise _Refused(short_repr(f"{module}.{name}"))
+            raise _UnsafeContent(short_repr(f"{module}.{name}"))
         return _Call(_BUILDERS[known])
 
 
-def _built(value: Any, done: dict[int, Any]) -> Any:
-    """`value` without stand-ins. What stands in it many times is built once."""
+def _materialize(value: Any, done: dict[int, Any]) -> Any:
+    """Replace the placeholders in `value` with real values. An object that occurs several times is built once."""
     if not isinstance(value, _Call | dict | list | tuple | set | frozenset):
         return value
     if id(value) not in done:
         if isinstance(value, dict):
-            result: Any = {_built(key, done): _built(item, done) for key, item in value.items()}
+            result: Any = {_materialize(key, done): _materialize(item, done) for key, item in value.items()}
         elif not isinstance(value, _Call):
-            result = type(value)(_built(item, done) for item in value)
+            result = type(value)(_materialize(item, done) for item in value)
         elif value.arguments is None:
             result = None  # A class as an argument, which no builder needs.
         else:
-            result = value.build(_built(value.state, done), *_built(value.arguments, done))
+            result = value.build(_materialize(value.state, done), *_materialize(value.arguments, done))
         done[id(value)] = result
     return done[id(value)]
 
 
 def _dtype(state: Any, code: str, *_: Any) -> Any:
     if not re.fullmatch(r"[biufcSUO][0-9]{1,9}", code):
-        raise _Refused(f"an array of the type {short_repr(code)}")
+        raise _UnsafeContent(f"an array of the type {short_repr(code)}")
     return np.dtype(object) if code[0] == "O" else np.dtype(code).newbyteorder(state[1])
 
 
 def _array(state: Any, *_: Any) -> Array:
     shape, dtype, is_fortran, content = state[-4:]
-    if dtype.kind == "O":  # These are listed by rows, whatever their layout was.
+    if dtype.kind == "O":  # Object arrays are always pickled in row order.
         return np.fromiter(content, object).reshape(shape)
     return _from_buffer(None, content, dtype, shape, "F" if is_fortran else "C")
 
@@ -108,12 +107,12 @@ def _scalar(state: Any, dtype: Any, content: Any) -> Any:
 
 def _bytes(state: Any, content: Any = b"", encoding: str = "latin1") -> bytes:
     if encoding not in ("latin1", "latin-1"):
-        raise _Refused(f"text for the codec {short_repr(encoding)}")
+        raise _UnsafeContent(f"text for the codec {short_repr(encoding)}")
     return content.encode("latin1") if isinstance(content, str) else bytes(memoryview(content))
 
 
 def _bare_array(state: Any, *_: Any) -> None:
-    raise _Refused("a call of numpy.ndarray")
+    raise _UnsafeContent("a call of numpy.ndarray")
 
 
 _MAPPINGS = ("collections.OrderedDict", "sklearn.utils.Bunch", "sklearn.utils._bunch.Bunch")

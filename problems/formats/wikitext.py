@@ -1,10 +1,10 @@
-"""Wiki markup as the running text that a reader sees."""
+"""Converting wiki markup to the plain text that a reader sees."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from shardwright.registry._util.lazy import require
+from shardwright.registry.plugin_api import require
 
 _MEDIA, _FILE, _CATEGORY = -2, 6, 14
 _HIDDEN_TAGS = frozenset(
@@ -15,16 +15,17 @@ _VERBATIM_TAGS = frozenset({"math", "chem", "nowiki", "pre", "source", "syntaxhi
 
 
 class Cleaner:
-    """Drops templates, tables, references, pictures, categories and comments. Links and headings leave their text."""
+    """Removes templates, tables, references, images, categories and comments. Links and headings keep their text."""
 
     def __init__(self, namespaces: Mapping[int, str]) -> None:
         self._parse = require("mwparserfromhell", "wikipedia").parse
         local = [re.escape(namespaces[key]) for key in (_MEDIA, _FILE, _CATEGORY) if key in namespaces]
         prefixes = "|".join(["media", "file", "image", "category", *local])
-        # A dump does not list a namespace's aliases, such as the German Bild, so a picture is also told by its suffix.
+        # A dump does not list a namespace's aliases, such as the German Bild, so images are also matched by suffix.
         self._is_hidden_link = re.compile(rf"(?i)({prefixes})\s*:|[^:]+:.*\.(jpe?g|png|gif|svg|tiff?|og[gv])$").match
 
     def clean(self, markup: str) -> str:
+        """Return the plain text of a page's markup."""
         # Bold and italic marks are often unbalanced, which would make the parser give up on whatever holds them.
         text = self._text(self._parse(markup, skip_style_tags=True))
         lines = (" ".join(line.split()) for line in text.split("\n"))

@@ -34,7 +34,7 @@ def test_t2ts_quirks(tmp_path):
 
 def test_parts_cover_each_story_once(tmp_path, monkeypatch):
     whole = built("cnn_dailymail", tmp_path / "whole", FILES)
-    monkeypatch.setattr(cnn_dailymail, "URLS_IN_A_PART", 2)
+    monkeypatch.setattr(cnn_dailymail, "URLS_PER_PART", 2)
     parted = built("cnn_dailymail", tmp_path / "parted", FILES)
     assert parted.manifest.splits == whole.manifest.splits
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from shardwright import registry
-from shardwright.problems.fsns import Fsns, characters
+from shardwright.problems.fsns import Fsns, read_charset
 from shardwright.registry.sources import Fetcher
 from shardwright.registry.testing import check_problem, write_source
 from support.images import saved
@@ -92,5 +92,5 @@ def test_a_damaged_charset_is_refused(tmp_path, text, message):
 
 def test_the_real_charset(shared):
     source = registry.Source(path=shared / "data" / "fsns" / "charset_size=134.txt")
-    names = characters(Fetcher().fetch({"charset": source}, dataset="fsns")["charset"])
+    names = read_charset(Fetcher().fetch({"charset": source}, dataset="fsns")["charset"])
     assert (len(set(names)), names[:4], names[133]) == (134, [" ", "l", "’", "é"], "<nul>")

@@ -51,7 +51,9 @@ def test_a_file_of_ones_own_is_cut_into_even_ranges(tmp_path):
 
 
 def test_long_rows_are_read_a_few_at_a_time(tmp_path, monkeypatch):
-    monkeypatch.setattr("shardwright.problems.gene_expression.MB", 40)  # Two rows to a block, and seven to a part.
+    monkeypatch.setattr(
+        "shardwright.problems.gene_expression.BLOCK_SIZE", 1280
+    )  # Two rows to a block, and seven to a part.
     content = arrays()
     data = built("genomics_expression_l262k", tmp_path, {"l262k_w128.h5": hdf5(content)}, splits=["test"], shards=None)
     assert np.array_equal([example["targets"] for example in data.examples("test")], content["test_out"])

@@ -48,11 +48,11 @@ def test_each_page_is_read_once_wherever_the_spans_and_blocks_end(tmp_path, monk
     path.write_bytes(
         multistream(*(xml[n : n + step] for n in range(0, len(xml), step))) if compressed else xml.encode()
     )
-    monkeypatch.setattr(mediawiki, "_SMALLEST_SPAN", step)
-    monkeypatch.setattr(mediawiki, "BLOCK", 7)
-    spans = mediawiki.spans(str(path))
+    monkeypatch.setattr(mediawiki, "_MIN_SPAN_SIZE", step)
+    monkeypatch.setattr(mediawiki, "_BLOCK", 7)
+    spans = mediawiki.split_spans(str(path))
     assert len(spans) > 1
-    found = [page for span in spans for page in mediawiki.pages(str(path), *span)]
+    found = [page for span in spans for page in mediawiki.read_pages(str(path), *span)]
     assert [(page.title, len(page.text)) for page in found] == [(str(n), 40 * n) for n in range(4)]
 
 
@@ -77,7 +77,7 @@ def test_a_dump_reads_the_same_however_it_was_saved(tmp_path, pack):
     ids=range(7),
 )
 def test_a_damaged_dump_is_refused(tmp_path, monkeypatch, content, message):
-    monkeypatch.setattr(mediawiki, "_SMALLEST_SPAN", 1)
+    monkeypatch.setattr(mediawiki, "_MIN_SPAN_SIZE", 1)
     with pytest.raises(registry.DataError, match=message):
         from_file(tmp_path, content)
 
@@ -130,7 +130,7 @@ def test_an_unfinished_run_is_refused(tmp_path):
 
 @pytest.mark.parametrize("options", [{"language": "../x"}, {"language": "English"}, {"date": "2025-06-01"}])
 def test_wrong_options_are_named(options):
-    with pytest.raises(registry.UsageError, match=f"The {next(iter(options))} is"):
+    with pytest.raises(registry.UsageError, match=f"The {next(iter(options))} must be"):
         registry.get("wikipedia", **options).generate_data(offline=True)
 
 
@@ -149,7 +149,7 @@ def test_markup_is_removed(tmp_path):
 
 def test_the_real_excerpt_reads_the_same_as_one_stream_and_as_many(shared, tmp_path):
     one, many = sorted((shared / "data" / "wikipedia").glob("*.xml*"), reverse=True)
-    assert [len(mediawiki.spans(str(path))) > 1 for path in (one, many)] == [False, True]
+    assert [len(mediawiki.split_spans(str(path))) > 1 for path in (one, many)] == [False, True]
     data = checked("wikipedia", tmp_path, {many.name: many})
     assert rows(data) == rows(built(registry.get("wikipedia", path=one), tmp_path))
     assert (data.splits, skipped(data)) == ({"train": 106}, {"not an article": 1, "redirect": 99})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,8 +13,8 @@ from shardwright.plugins.t2t.unsupported import check_hooks_not_overridden, with
 from shardwright.problems.formats.t2t_text import t2t_subwords
 from shardwright.registry import DataError, UsageError
 from shardwright.registry.plugin_api import np, short_repr, storage
+from shardwright.registry.sources import read_text
 from shardwright.registry.vocab import SubwordEncoder, SubwordLearner, learn_vocab, parse_subwords, render_subwords
-from shardwright.registry.vocab.base import file_lines
 
 __all__ = [
     "EOS",
@@ -232,7 +233,13 @@ class TokenTextEncoder(TextEncoder):
 def _read_vocab(filename: str) -> list[str]:
     if not gfile.Exists(filename):
         raise UsageError(f"There is no vocabulary file {filename}. Copy it there, or generate the dataset first.")
-    return file_lines(storage.read(storage.normalize(filename)), str(filename))
+    return _split_lines(storage.read(storage.normalize(filename)), str(filename))
+
+
+def _split_lines(content: bytes, origin: str) -> list[str]:
+    """Split a vocabulary file at LF only, dropping carriage returns as TensorFlow does."""
+    text = read_text(io.BytesIO(content), origin).replace("\r", "")
+    return text.removesuffix("\n").split("\n") if text else []
 
 
 @with_placeholders(
@@ -254,7 +261,7 @@ class SubwordTextEncoder(TextEncoder):
     def __load(self, content: bytes) -> None:
         """Load a vocabulary from its file's bytes, so that the ids match those of the file when it is read back."""
         self.__content = content
-        self.__encoder = SubwordEncoder(parse_subwords(file_lines(content, "the vocabulary")))
+        self.__encoder = SubwordEncoder(parse_subwords(_split_lines(content, "the vocabulary")))
 
     @property
     def vocab_size(self) -> int:

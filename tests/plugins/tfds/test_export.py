@@ -75,7 +75,7 @@ def test_a_new_build_replaces_the_files(tfds, tmp_path):
     ("settings", "split", "reason"),
     [
         ({"compression": "gzip"}, "train", "compressed"),
-        ({"name": "a-b"}, "train", "small letters"),
+        ({"name": "a-b"}, "train", "lowercase letters"),
         ({}, "all", "'all'"),
     ],
 )
