@@ -17,7 +17,7 @@ def lines(tmp_path):
     return lambda **options: built(registry.get("char_lines", **paths | options), tmp_path)
 
 
-def test_lines_are_cut_and_padded_with_one_map_by_falling_frequency(lines):
+def test_lines_are_truncated_and_padded_with_ids_by_frequency(lines):
     data = lines()
     characters = data.vocab("targets")
     assert characters.entries == ["<pad>", "<EOS>", "<unk>", "a", "b", " ", "é"]
@@ -33,14 +33,14 @@ def test_without_pad_only_the_matrix_is_padded(lines):
     assert np.array_equal(as_matrix(data), as_matrix(lines()))
 
 
-def test_n_examples_limits_each_split_and_the_map(lines):
+def test_n_examples_limits_each_split_and_the_vocabulary(lines):
     data = lines(n_examples=2)
     assert data.splits == {"train": 2, "dev": 2}
     assert data.vocab("targets").entries[3:] == ["a", "b"]
     assert rows(lines(n_examples=3))[-1] == ("é a",)
 
 
-def test_the_map_has_a_cap(lines):
+def test_vocab_size_limits_the_vocabulary(lines):
     assert rows(lines(vocab_size=4))[0] == ("aaa\ufffd",)
 
 
@@ -58,7 +58,7 @@ def test_another_encoding_is_an_option(lines, tmp_path):
 
 
 @pytest.mark.parametrize("options", [{"seq_length": 0}, {"n_examples": 0}, {"vocab_size": 3}, {"dev_path": "a.txt"}])
-def test_wrong_options_are_named(options):
+def test_invalid_options_are_named(options):
     with pytest.raises(registry.UsageError, match=next(iter(options))):
         registry.get("char_lines", **options)
 

@@ -70,7 +70,7 @@ def test_the_names_of_the_labels_come_from_the_archive(tmp_path, name, labels, e
     ("edition", "content", "message"),
     [
         ("binary", None, "data_batch_3.bin.*Did you mean"),
-        ("binary", b"\0" * 3000, "data_batch_3.bin is not whole records"),
+        ("binary", b"\0" * 3000, "data_batch_3.bin is not a series of 3073-byte records"),
         ("python", pickle.dumps([1]), "data_batch_3 is not a dict with data, labels"),
         ("python", pickle.dumps({"data": [1], "labels": [1]}), "data_batch_3 does not hold rows"),
         ("python", pickle.dumps({"data": PLANES, "labels": [1]}), "data_batch_3.*one length"),

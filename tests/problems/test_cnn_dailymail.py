@@ -20,7 +20,7 @@ FILES = {
 }
 
 
-def test_stories_come_in_the_order_of_the_list_and_what_is_left_out_is_counted(tmp_path):
+def test_stories_come_in_the_order_of_the_list_and_skips_are_counted(tmp_path):
     data = checked("cnn_dailymail", tmp_path, FILES)
     assert rows(data) == [("A <summary> b.", "c."), ("Title. “Said.”", "One.\nTwo!")]
     assert skipped(data) == {"no article": 1, "no highlights": 1, "story not in the archives": 1}

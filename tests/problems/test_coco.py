@@ -56,7 +56,7 @@ def test_boxes_are_normalised_and_an_image_without_objects_stays(tmp_path):
 
 
 @pytest.mark.parametrize(("size", "bbox"), [((20, 40), (0, 0, 20, 10)), ((40, 20), (0, 0, 10, 20))])
-def test_pixels_and_boxes_share_a_frame_whether_or_not_the_annotator_obeyed_exif(tmp_path, size, bbox):
+def test_pixels_and_boxes_agree_whether_or_not_the_annotator_applied_exif(tmp_path, size, bbox):
     pixels = np.zeros((20, 40), np.uint8)
     pixels[:, :10] = 255
     (example,) = detection(tmp_path, {2: saved(pixels, "JPEG", orientation=6)}, [box(*bbox)], size=size).examples()

@@ -34,7 +34,7 @@ def files(folder, counts=(2, 1, 1)):
     return {"charset_size=134.txt": CHARSET, **{name: shard(folder, name) for name in shards}}
 
 
-def test_the_shards_keep_their_bytes_and_take_the_name_that_was_asked_for(tmp_path):
+def test_the_shards_keep_their_bytes_and_use_the_requested_name(tmp_path):
     sources = files(tmp_path)
     data = check_problem(Small(), tmp_path, sources, name="signs")
     assert data.splits == {"train": 2, "dev": 1, "test": 1}
@@ -76,7 +76,7 @@ def test_a_damaged_download_is_named_and_nothing_is_published(tmp_path, damage, 
     assert not list((tmp_path / "data").glob("small*"))
 
 
-def test_records_of_another_layout_are_refused(tmp_path):
+def test_records_of_another_layout_are_rejected(tmp_path):
     sources = files(tmp_path) | {"test-00000-of-00001": shard(tmp_path, "a", **{"class": [1]})}
     with pytest.raises(registry.DataError, match="image/class"):
         built(Small(), tmp_path, sources, shards=None, shuffle=None)
@@ -85,7 +85,7 @@ def test_records_of_another_layout_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"), [(CHARSET[:99], "0 to 133|line"), ("0 a\n", "line 1")], ids=["cut", "tab"]
 )
-def test_a_damaged_charset_is_refused(tmp_path, text, message):
+def test_a_damaged_charset_is_rejected(tmp_path, text, message):
     with pytest.raises(registry.DataError, match=message):
         built(Small(), tmp_path, files(tmp_path) | {"charset_size=134.txt": text}, shards=None, shuffle=None)
 

@@ -37,7 +37,7 @@ def shard_sizes(data, split):
     return [shard.examples for shard in data.manifest.splits[split].shards]
 
 
-def test_a_file_of_ones_own_is_cut_into_even_ranges(tmp_path):
+def test_a_local_file_is_split_into_even_ranges(tmp_path):
     content = arrays()
     (tmp_path / "own.h5").write_bytes(hdf5(content))
     data = check_problem(registry.get("gene_expression", path=tmp_path / "own.h5"), tmp_path, shuffle=False)
@@ -87,12 +87,12 @@ def test_the_records_equal_those_of_t2t(shared, tmp_path, name, file, seed, from
         ({"test_in": np.ones((7, 256, 4), bool)}, "test_in, row 0: position 0 has several bases"),
     ],
 )
-def test_a_fault_is_named(tmp_path, change, message):
+def test_errors_name_their_cause(tmp_path, change, message):
     with pytest.raises(registry.DataError, match=message):
         built("gene_expression", tmp_path, {"cage10.h5": hdf5(arrays() | change)}, splits=["dev", "test"])
 
 
 @pytest.mark.parametrize("length", [0, 5, 20_000])
-def test_a_cut_file_is_named(tmp_path, length):
+def test_a_truncated_file_is_named(tmp_path, length):
     with pytest.raises(registry.DataError, match=r"cage10\.h5 cannot be read as HDF5"):
         built("gene_expression", tmp_path, {"cage10.h5": hdf5(arrays())[:length]})

@@ -29,7 +29,7 @@ def test_reviews_are_labelled_by_their_folders(tmp_path):
     ]
 
 
-def test_the_main_job_downloads_once_and_tensorflow_reads_it_all(shared, monkeypatch):
+def test_imdb_downloads_once_and_tensorflow_reads_it_all(shared, monkeypatch):
     monkeypatch.setenv("SHARDWRIGHT_TRUST_LOCAL", "1")
     with serve(shared / "data" / "imdb") as server:
         monkeypatch.setenv("SHARDWRIGHT_MIRROR", server.url)

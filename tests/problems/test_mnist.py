@@ -32,7 +32,7 @@ def files(prefix="", images=IMAGES, labels=LABELS):
         ("image_fashion_mnist", "fashion-", "dev", "Ankle boot"),
     ],
 )
-def test_each_name_takes_its_own_files_from_one_folder(tmp_path, name, prefix, held_out, first_label):
+def test_each_name_reads_its_own_files_from_one_folder(tmp_path, name, prefix, held_out, first_label):
     both = files("", 255 - IMAGES) | files("fashion-", 255 - IMAGES) | files(prefix)
     data = checked(name, tmp_path, both) if name == "mnist" else built(name, tmp_path, both)
     assert data.splits == {"train": 5, held_out: 2}
@@ -41,7 +41,7 @@ def test_each_name_takes_its_own_files_from_one_folder(tmp_path, name, prefix, h
     assert data.decode(next(data.examples()))["image/class/label"] == first_label
 
 
-def test_fashion_never_takes_the_digits_files(tmp_path):
+def test_fashion_mnist_never_reads_mnist_files(tmp_path):
     with pytest.raises(registry.DownloadError, match="fashion-train-images"):
         built("fashion_mnist", tmp_path, files())
 
@@ -55,7 +55,7 @@ def test_fashion_never_takes_the_digits_files(tmp_path):
         ({"labels": LABELS + 1}, "label 10 is not between"),
     ],
 )
-def test_files_that_do_not_fit_are_refused(tmp_path, change, message):
+def test_mismatched_files_are_rejected(tmp_path, change, message):
     with pytest.raises(registry.DataError, match=message):
         built("mnist", tmp_path, files(**change))
 
@@ -63,7 +63,7 @@ def test_files_that_do_not_fit_are_refused(tmp_path, change, message):
 @pytest.mark.parametrize("split", ["train", "test"])
 @pytest.mark.parametrize("kind", ["images", "labels"])
 @pytest.mark.parametrize(("name", "other"), [("mnist", "fashion_mnist"), ("fashion_mnist", "mnist")])
-def test_a_real_file_of_the_other_dataset_is_refused_even_when_trusted(shared, tmp_path, name, other, kind, split):
+def test_a_real_file_of_the_other_dataset_is_rejected_even_when_trusted(shared, tmp_path, name, other, kind, split):
     prefix = "fashion-" * (name == "fashion_mnist")
     strays = {file: path for file, path in shared_files(shared, other, prefix).items() if kind in file}
     with pytest.raises(registry.DataError, match=f"{kind}.* is a file of .*MNIST, not of"):

@@ -57,7 +57,7 @@ def test_each_split_has_its_notes(tmp_path):
         ({"sound": wav(SAMPLES[:100])}, "64000"),
     ],
 )
-def test_a_fault_is_named(tmp_path, change, message):
+def test_errors_name_their_cause(tmp_path, change, message):
     with pytest.raises(registry.DataError, match=message):
         built("nsynth", tmp_path, archive("test", **change), splits=["test"])
 

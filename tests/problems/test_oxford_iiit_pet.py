@@ -52,7 +52,7 @@ def test_labels_boxes_and_trimaps(tmp_path):
         ({"xmls/Bengal_1.xml": XML.replace("width", "w")}, r"Bengal_1\.xml is not a Pascal VOC"),
     ],
 )
-def test_a_fault_is_named(tmp_path, changes, message):
+def test_errors_name_their_cause(tmp_path, changes, message):
     with pytest.raises(registry.DataError, match=message):
         built("oxford_iiit_pet", tmp_path, files(**changes))
 

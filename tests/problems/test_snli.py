@@ -25,7 +25,7 @@ def test_quotes_are_text_and_unlabelled_rows_are_counted(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["stanford_nli", "stanford_nli_characters"])
-def test_t2t_joins_the_sentences_and_numbers_the_labels_otherwise(tmp_path, name):
+def test_t2t_joins_the_sentences_and_orders_the_labels_differently(tmp_path, name):
     data = checked(name, tmp_path, {"SNLI.zip": archive(ROWS)})
     encode, examples = data.vocab("inputs").encode, list(data.examples())
     assert examples[1]["inputs"].tolist() == [*encode("b"), encode("$")[0], *encode('c"'), 1]
@@ -40,7 +40,7 @@ def test_t2t_joins_the_sentences_and_numbers_the_labels_otherwise(tmp_path, name
         (HEADER + row("neutrl", "a", "b"), "Did you mean neutral"),
     ],
 )
-def test_a_damaged_file_is_refused(tmp_path, text, message):
+def test_a_damaged_file_is_rejected(tmp_path, text, message):
     with pytest.raises(registry.DataError, match=message):
         built("snli", tmp_path, {"snli_1.0.zip": archive(text)})
 

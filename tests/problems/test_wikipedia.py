@@ -59,7 +59,7 @@ def test_each_page_is_read_once_wherever_the_spans_and_blocks_end(tmp_path, monk
 @pytest.mark.parametrize(
     "pack", [bytes, gzip.compress, bz2.compress, lambda xml: b"\xef\xbb\xbf" + xml.replace(b"\n", b"\r\n")]
 )
-def test_a_dump_reads_the_same_however_it_was_saved(tmp_path, pack):
+def test_a_dump_reads_the_same_in_any_format(tmp_path, pack):
     assert rows(from_file(tmp_path, pack((HEAD + page("A", "a\nb") + END).encode()))) == [("A", "a\nb")]
 
 
@@ -76,7 +76,7 @@ def test_a_dump_reads_the_same_however_it_was_saved(tmp_path, pack):
     ],
     ids=range(7),
 )
-def test_a_damaged_dump_is_refused(tmp_path, monkeypatch, content, message):
+def test_a_damaged_dump_is_rejected(tmp_path, monkeypatch, content, message):
     monkeypatch.setattr(mediawiki, "_MIN_SPAN_SIZE", 1)
     with pytest.raises(registry.DataError, match=message):
         from_file(tmp_path, content)
@@ -123,13 +123,13 @@ def test_a_date_takes_its_files_and_hashes_from_the_runs_status(tmp_path, files,
             dated(server, tmp_path, files)
 
 
-def test_an_unfinished_run_is_refused(tmp_path):
+def test_an_unfinished_run_is_rejected(tmp_path):
     with serve() as server, pytest.raises(registry.DataError, match="no finished dump"):
         dated(server, tmp_path, PARTS, status="in-progress")
 
 
 @pytest.mark.parametrize("options", [{"language": "../x"}, {"language": "English"}, {"date": "2025-06-01"}])
-def test_wrong_options_are_named(options):
+def test_invalid_options_are_named(options):
     with pytest.raises(registry.UsageError, match=f"The {next(iter(options))} must be"):
         registry.get("wikipedia", **options).generate_data(offline=True)
 

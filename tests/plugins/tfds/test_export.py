@@ -79,7 +79,7 @@ def test_a_new_build_replaces_the_files(tfds, tmp_path):
         ({}, "all", "'all'"),
     ],
 )
-def test_what_tfds_cannot_read_is_said_once_and_leaves_no_stale_files(tmp_path, caplog, settings, split, reason):
+def test_an_unreadable_build_is_logged_once_and_leaves_no_stale_files(tmp_path, caplog, settings, split, reason):
     caplog.set_level(logging.INFO, "shardwright")
     problem_of(numbers(3)).generate_data(tmp_path)
     for force in (True, False):

@@ -116,7 +116,7 @@ def test_online_tfds_downloads_it(imported, upstream):
         ("tfds:toy_poems", {"vocab_size": 300, "tokenize": "lines"}, "Did you mean line"),
     ],
 )
-def test_a_wrong_call(imported, name, options, message):
+def test_invalid_names_and_options(imported, name, options, message):
     with pytest.raises(UsageError, match=message):
         registry.get(name, **options).generate_data()
 

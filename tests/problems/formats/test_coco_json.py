@@ -16,7 +16,7 @@ def coco(encoding="utf-8", **changes):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_box_however_the_file_was_saved(encoding):
+def test_a_box_is_read_in_any_utf_encoding(encoding):
     assert with_boxes(coco(encoding)) == [IMAGE | {"boxes": [[0.1, 0.2, 0.4, 0.6, "猫", 0, 1200]], "dropped": 0}]
 
 
@@ -41,7 +41,7 @@ def test_a_list_of_images_alone_is_enough():
     assert with_boxes(coco(annotations=None, categories=None)) == [IMAGE | {"boxes": [], "dropped": 0}]
 
 
-def test_categories_go_by_id_and_stay_apart_where_they_share_a_name():
+def test_categories_are_sorted_by_id_and_duplicate_names_stay_distinct():
     categories = [{"id": 10, "name": "a"}, {"id": 0, "name": "a"}, {"id": 3, "name": "b"}]
     assert coco(categories=categories).names == ["a (0)", "b", "a (10)"]
 
@@ -54,7 +54,7 @@ def test_parts_cover_the_images_in_order():
     ("changes", "message"),
     [
         ({"images": None}, 'no list of "images"'),
-        ({"images": [IMAGE, IMAGE]}, "image 1: another has the same id"),
+        ({"images": [IMAGE, IMAGE]}, "image 1: another entry has the same id"),
         ({"images": [IMAGE | {"width": 0}]}, "image 1: 0 is not a width"),
         ({"images": [{"id": 1}]}, "image 1: it has no 'file_name'"),
         ({"annotations": {"a": 1}}, '"annotations" are not a list'),
@@ -65,7 +65,7 @@ def test_parts_cover_the_images_in_order():
         ({"annotations": [BOX | {"iscrowd": "no"}]}, "annotation 7: its iscrowd is 'no'"),
     ],
 )
-def test_a_fault_is_named(changes, message):
+def test_errors_name_their_cause(changes, message):
     with pytest.raises(DataError, match=f"f.json.*{message}"):
         with_boxes(coco(**changes))
 

@@ -19,11 +19,11 @@ def test_the_ids_are_those_of_t2t():
 
 
 @given(st.text("ACGTN", max_size=20), st.sampled_from([bool, np.uint8, np.float16]))
-def test_it_equals_the_plain_way(bases, dtype):
+def test_ids_match_a_simple_reference(bases, dtype):
     plain = [2 + CHUNKS.index(bases[at : at + 4].ljust(4, "0")) for at in range(0, len(bases), 4)]
     assert dna_ids(one_hot(bases).astype(dtype), "").tolist() == [*plain, 1]
 
 
-def test_two_bases_in_one_place_are_refused():
+def test_two_bases_at_one_position_are_rejected():
     with pytest.raises(DataError, match="here: position 2 has several"):
         dna_ids(one_hot("ACTG") | one_hot("NNGN"), "here")

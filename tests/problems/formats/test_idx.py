@@ -21,6 +21,6 @@ def test_sizes_and_values_are_big_endian():
         (bytes.fromhex("00000803" + "ff" * 12), "f has 16 bytes"),
     ],
 )
-def test_a_damaged_file_is_refused(data, message):
+def test_a_damaged_file_is_rejected(data, message):
     with pytest.raises(DataError, match=message):
         parse_idx(data, "f")

@@ -40,7 +40,7 @@ def test_a_missing_member_is_named_with_its_near_matches(tmp_path):
         build(tmp_path, Aligned(CORPUS, "news-v8.en", "news-v9.de"), {"news-v9.en": "a", "news-v9.de": "b"})
 
 
-def test_sgm_gives_its_segments_as_they_stand(tmp_path):
+def test_sgm_segments_are_unchanged(tmp_path):
     left = (
         '<srcset>\n<p>\n <seg id="1"> R&D &amp; <b> </seg>\n<SEG id=2></SEG>\n<seg>a</seg><seg id="4">b</seg>\n</p>\n'
     )
@@ -49,12 +49,12 @@ def test_sgm_gives_its_segments_as_they_stand(tmp_path):
 
 
 @pytest.mark.parametrize(("text", "message"), [('<p>\n<seg id="1">a\nb</seg>', "a.sgm, line 2"), ("a\n", "no <seg>")])
-def test_sgm_that_would_lose_text_is_refused(tmp_path, text, message):
+def test_sgm_that_would_lose_text_is_rejected(tmp_path, text, message):
     with pytest.raises(registry.DataError, match=message):
         build(tmp_path, Aligned(CORPUS, "a.sgm", "b.sgm"), {"a.sgm": text, "b.sgm": text})
 
 
-def test_tsv_has_no_quoting_and_leaves_out_rows_whose_columns_may_have_moved(tmp_path):
+def test_tsv_has_no_quoting_and_skips_rows_of_the_wrong_width(tmp_path):
     members = {
         "2.tsv": "id\tzwei\ttwo\n",
         "1.tsv.gz": 'id\t"eins\tone\nno tab\nid\ta\tb\tc\nid\t\tempty\n',

@@ -20,14 +20,14 @@ ARRAYS = [
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_arrays_come_back_equal(protocol):
+def test_arrays_round_trip(protocol):
     loaded = load_pickle(pickle.dumps({"arrays": ARRAYS}, protocol), "f")["arrays"]
     assert [(array.shape, array.tolist()) for array in loaded] == [(array.shape, array.tolist()) for array in ARRAYS]
     assert [array.dtype for array in loaded] == [array.dtype.newbyteorder("=") for array in ARRAYS]
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_plain_values_come_back_equal(protocol):
+def test_plain_values_round_trip(protocol):
     scalars = [np.float32(2), np.int64(-1), np.str_("a"), np.str_(""), np.True_]
     value = {b"\xff": [1, 2.5, None, "猫", b"", 2**70, 1j], ("a", 1): OrderedDict(a={1}), "scalars": scalars}
     assert load_pickle(pickle.dumps(value, protocol), "f") == value
@@ -65,16 +65,16 @@ def test_no_function_is_called(tmp_path, protocol):
         (np.zeros(1, "i4,f4"), "type 'V8'"),
         (np.ma.masked_array([1], [True]), "numpy.ma"),
         (Calls(np.ndarray, ((1,), np.dtype(object), b"\1" * 8)), "numpy.ndarray"),
-        (Calls(bytes, (2**40,)), "not a whole pickle"),
+        (Calls(bytes, (2**40,)), "not a valid pickle"),
     ],
     ids=["records", "masked", "bytes as pointers", "huge"],
 )
-def test_what_cannot_be_built_safely_is_refused(value, message):
+def test_what_cannot_be_built_safely_is_rejected(value, message):
     with pytest.raises(DataError, match=message):
         load_pickle(pickle.dumps(value), "f")
 
 
-def test_a_list_that_holds_itself_is_refused_and_one_that_is_shared_is_built_once():
+def test_a_recursive_list_is_rejected_and_one_that_is_shared_is_built_once():
     shared, endless = [], []
     for _ in range(100):
         shared = [shared, shared]
@@ -86,7 +86,7 @@ def test_a_list_that_holds_itself_is_refused_and_one_that_is_shared_is_built_onc
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_damage_gives_no_other_exception():
+def test_damage_raises_only_data_error():
     data, seeded = pickle.dumps({"data": GRID, "names": ["a", b"b"]}, 2), random.Random(0)
     for cut in range(len(data)):
         with pytest.raises(DataError, match=r"^f "):
