@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from shardwright.plugins.report.duplicates import Occurrence
+from shardwright.plugins.report.duplicates import RecordRef
 from shardwright.plugins.report.fields import ReportField
 from shardwright.plugins.report.media import AudioClip, BoxOverlay, Thumbnail, find_boxes, make_clip, make_thumbnail
 from shardwright.registry import DataError, parse_example
@@ -27,15 +27,13 @@ class Card:
     rows: list[tuple[str, str]] = field(default_factory=list)
 
 
-def read_cards(
-    target: Target, fields: Mapping[str, ReportField], occurrences: Iterable[Occurrence]
-) -> dict[Occurrence, Card]:
+def read_cards(target: Target, fields: Mapping[str, ReportField], refs: Iterable[RecordRef]) -> dict[RecordRef, Card]:
     """Read the given records again and make a card for each."""
     files = target.files
-    wanted: dict[str, dict[int, set[Occurrence]]] = defaultdict(lambda: defaultdict(set))
-    for occurrence in occurrences:
-        wanted[files[occurrence.file]][occurrence.offset].add(occurrence)
-    cards: dict[Occurrence, Card] = {}
+    wanted: dict[str, dict[int, set[RecordRef]]] = defaultdict(lambda: defaultdict(set))
+    for ref in refs:
+        wanted[files[ref.file]][ref.offset].add(ref)
+    cards: dict[RecordRef, Card] = {}
     for location, by_offset in wanted.items():
         for offset, record in target.records_at(location, by_offset).items():
             try:

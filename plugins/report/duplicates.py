@@ -21,7 +21,7 @@ _SHOWN, _SAMPLES = 6, 48
 _ROW = np.dtype([("high", "u8"), ("low", "u8"), ("split", "u4"), ("file", "u4"), ("offset", "u8"), ("count", "i8")])
 
 
-class Occurrence(NamedTuple):
+class RecordRef(NamedTuple):
     """Where an example first occurs in a split, and how many times. Splits and files are indices."""
 
     split: int
@@ -38,11 +38,9 @@ class Duplicates:
     leaks: Counter[tuple[int, int]] = field(
         default_factory=Counter
     )  # Examples of the later split found in the earlier.
-    most_repeated: dict[int, list[Occurrence]] = field(default_factory=lambda: defaultdict(list))
-    leaked: dict[tuple[int, int], list[tuple[Occurrence, Occurrence]]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
-    samples: dict[int, list[Occurrence]] = field(
+    most_repeated: dict[int, list[RecordRef]] = field(default_factory=lambda: defaultdict(list))
+    leaked: dict[tuple[int, int], list[tuple[RecordRef, RecordRef]]] = field(default_factory=lambda: defaultdict(list))
+    samples: dict[int, list[RecordRef]] = field(
         default_factory=lambda: defaultdict(list)
     )  # Those with the lowest hashes.
 
@@ -111,20 +109,18 @@ def _sort_and_merge(rows: Array) -> Array:
     return merged
 
 
-def _to_occurrences(rows: Array) -> list[Occurrence]:
-    return [Occurrence(*row[2:]) for row in rows.tolist()]
+def _to_refs(rows: Array) -> list[RecordRef]:
+    return [RecordRef(*row[2:]) for row in rows.tolist()]
 
 
 def _count_within_splits(rows: Array, found: Duplicates) -> None:
     for split in np.unique(rows["split"]).tolist():
         own = rows[rows["split"] == split]
-        found.samples[split] += _to_occurrences(own[: _SAMPLES - len(found.samples[split])])
+        found.samples[split] += _to_refs(own[: _SAMPLES - len(found.samples[split])])
         repeated = own[own["count"] > 1]
         found.duplicates[split] += int(repeated["count"].sum()) - len(repeated)
-        top = _to_occurrences(repeated[np.argsort(-repeated["count"], kind="stable")[:_SHOWN]])
-        found.most_repeated[split] = sorted(found.most_repeated[split] + top, key=lambda occurrence: -occurrence.times)[
-            :_SHOWN
-        ]
+        top = _to_refs(repeated[np.argsort(-repeated["count"], kind="stable")[:_SHOWN]])
+        found.most_repeated[split] = sorted(found.most_repeated[split] + top, key=lambda ref: -ref.times)[:_SHOWN]
 
 
 def _count_across_splits(rows: Array, found: Duplicates) -> None:
@@ -136,5 +132,5 @@ def _count_across_splits(rows: Array, found: Duplicates) -> None:
         _, in_earlier, in_later = np.intersect1d(groups[earlier], groups[later], True, return_indices=True)
         found.leaks[pair] += int(rows["count"][later[in_later]].sum())
         room = _SHOWN - len(found.leaked[pair])
-        sides = _to_occurrences(rows[earlier[in_earlier[:room]]]), _to_occurrences(rows[later[in_later[:room]]])
+        sides = _to_refs(rows[earlier[in_earlier[:room]]]), _to_refs(rows[later[in_later[:room]]])
         found.leaked[pair] += zip(*sides, strict=True)

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from shardwright.plugins.report.analysis import Analysis
 from shardwright.plugins.report.cards import Card, read_cards
 from shardwright.plugins.report.charts import layout_bars, layout_histogram
-from shardwright.plugins.report.duplicates import Occurrence
+from shardwright.plugins.report.duplicates import RecordRef
 from shardwright.registry.plugin_api import Target, escape_controls, format_size, join_truncated, pluralize
 
 _MAX_CHARTS = 24  # Of each kind. For a very wide table, --json has the rest.
@@ -67,32 +67,23 @@ def _example_cards(target: Target, analysis: Analysis, layout: str) -> dict[str,
     splits, duplicates = list(target.splits), analysis.duplicates
     limit, duplicate_limit = {"icons": (24, 6), "photos": (8, 4), "sounds": (6, 3), "texts": (3, 3)}[layout]
     candidates = limit if layout in ("photos", "sounds") else None  # Those are slow to prepare.
-    samples = {splits[number]: occurrences[:candidates] for number, occurrences in sorted(duplicates.samples.items())}
-    repeated = {
-        splits[n]: occurrences[:duplicate_limit]
-        for n, occurrences in sorted(duplicates.most_repeated.items())
-        if occurrences
-    }
+    samples = {splits[number]: refs[:candidates] for number, refs in sorted(duplicates.samples.items())}
+    repeated = {splits[n]: refs[:duplicate_limit] for n, refs in sorted(duplicates.most_repeated.items()) if refs}
     leaked = {
         (splits[a], splits[b]): pairs[:duplicate_limit] for (a, b), pairs in sorted(duplicates.leaked.items()) if pairs
     }
-    occurrences = chain(*samples.values(), *repeated.values(), *chain(*leaked.values()))
-    cards = read_cards(target, analysis.fields, occurrences)
+    refs = chain(*samples.values(), *repeated.values(), *chain(*leaked.values()))
+    cards = read_cards(target, analysis.fields, refs)
 
-    def pair_cards(first: Occurrence, second: Occurrence) -> list[tuple[Card, str]]:
-        notes = [f"{occurrence.times:,}× in {splits[occurrence.split]}" for occurrence in (first, second)]
+    def pair_cards(first: RecordRef, second: RecordRef) -> list[tuple[Card, str]]:
+        notes = [f"{ref.times:,}× in {splits[ref.split]}" for ref in (first, second)]
         if cards[first] == cards[second]:
             return [(cards[first], ", ".join(notes))]
         return list(zip((cards[first], cards[second]), notes, strict=True))
 
     return {
-        "samples": {
-            split: _mix_labels([cards[occurrence] for occurrence in occurrences], limit)
-            for split, occurrences in samples.items()
-        },
-        "repeated": {
-            split: [(cards[p], f"{p.times:,} times") for p in occurrences] for split, occurrences in repeated.items()
-        },
+        "samples": {split: _mix_labels([cards[ref] for ref in refs], limit) for split, refs in samples.items()},
+        "repeated": {split: [(cards[ref], f"{ref.times:,} times") for ref in refs] for split, refs in repeated.items()},
         "leaked": {names: [card for pair in pairs for card in pair_cards(*pair)] for names, pairs in leaked.items()},
     }
 
