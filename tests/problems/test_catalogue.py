@@ -10,7 +10,7 @@ from shardwright import registry
 from shardwright.registry.catalog import claims
 
 PAGE = Path(__file__).parents[2] / "docs" / "datasets.md"
-COLUMNS = ["name", "T2T names", "what it is", "splits", "options", "run on"]
+COLUMNS = ["name", "T2T names", "what it is", "splits", "options", "tested on"]
 
 
 def quoted(cell):
@@ -37,7 +37,7 @@ def test_a_row_has_the_datasets_splits_and_options(row):
     problem = registry.get(*quoted(row["name"]))
     assert row["splits"] == ", ".join(problem.splits)
     assert quoted(row["options"]) == list(problem.declared_options())
-    assert row["run on"] in ("the full data", "a real excerpt", "a made-up file")
+    assert row["tested on"] in ("the full data", "a real excerpt", "a synthetic file")
 
 
 def test_each_pinned_hash_and_size_is_the_published_one_of_that_url(shared):
