@@ -88,7 +88,7 @@ def as_utf8(file: BinaryIO, origin: str, encoding: str | None = None) -> BinaryI
     return Chunks(transcode, origin).buffered()
 
 
-def codec_named(encoding: str) -> str:
+def _canonical_name(encoding: str) -> str:
     """Return Python's canonical name for a text encoding."""
     try:
         "".encode(encoding)  # Also rejects codecs that are not for text, such as hex.
@@ -99,7 +99,7 @@ def codec_named(encoding: str) -> str:
 
 def _declared_encoding(head: bytes, encoding: str) -> tuple[str, int]:
     """The encoding that the BOM or else the caller declares, and the length of the BOM."""
-    codec = codec_named(encoding).removesuffix("-sig")
+    codec = _canonical_name(encoding).removesuffix("-sig")
     return next(((name, len(bom)) for bom, name in _BOMS.items() if head.startswith(bom)), (codec, 0))
 
 
@@ -113,15 +113,11 @@ def _detect_encoding(head: bytes) -> str:
     from charset_normalizer import from_bytes
 
     order = "le" if odd > even else "be"  # On a sample of a few symbols, the library can get this wrong.
-    candidates = [f"utf-32-{order}"]
-    if max(even, odd) > 8 * min(even, odd):  # Almost any bytes are valid UTF-16, including ASCII with many NULs.
-        candidates.append(f"utf-16-{order}")
-    head = head[: len(head) // 2 * 2]
-    for sample in (head, head[:-2]):  # The first may end inside a character.
-        # No threshold: a table of symbols is as much text as prose is.
-        if best := from_bytes(sample, cp_isolation=candidates, threshold=float("inf")).best():
-            return codec_named(best.encoding)
-    return "utf-8"
+    # Almost any bytes are valid UTF-16, so it is only a candidate if nearly all the NULs are on one side.
+    default = f"utf-16-{order}" if max(even, odd) > 8 * min(even, odd) else "utf-8"
+    # No threshold: a table of symbols is as much text as prose is.
+    best = from_bytes(head, cp_isolation=[default, f"utf-32-{order}"], threshold=float("inf")).best()
+    return _canonical_name(best.encoding) if best else default  # No match: the sample is damaged or ends mid-character.
 
 
 def _decode(head: bytes, rest: BinaryIO, codec: str, errors: str) -> Iterator[str]:

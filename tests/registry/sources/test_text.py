@@ -93,3 +93,5 @@ def test_stray_nuls_and_latin_1_are_not_mistaken_for_utf16(alphabet):
 
 def test_undecodable_bytes_stay_invalid_in_their_own_row():
     assert as_utf8(io.BytesIO(b"\xe9\n\x81\nb\n"), "f", "cp1252").read() == "é\n".encode() + b"\xff\nb\n"
+    damaged = "ab\ncd\n".encode("utf-16-le") * 5 + b"\x00\xd8a\x00\n\x00"  # A lone surrogate, and no BOM.
+    assert as_utf8(io.BytesIO(damaged), "f").read() == b"ab\ncd\n" * 5 + b"\xffa\n"
