@@ -24,7 +24,7 @@ from shardwright.registry.inspect.diff import Difference, differences
 @import_flag
 @json_flag
 def diff(dir_a: str, dir_b: str, name: str, options: dict[str, str], as_json: bool) -> None:
-    """Show the differences between two builds.
+    """Compare two builds.
 
     It compares the manifests of NAME in two data folders.
     """

@@ -13,7 +13,7 @@ from shardwright.registry._util.lazy import np
 from shardwright.registry.errors import DataError, join_truncated
 from shardwright.registry.features import Feature, Key
 from shardwright.registry.features.infer import Observed
-from shardwright.registry.inspect.columns import STEPS, OnDamage, read_columns, refuse
+from shardwright.registry.inspect.columns import STEPS, OnDamage, raise_damage, read_columns
 from shardwright.registry.inspect.validate import Validator, has_key
 from shardwright.registry.records.columns import Kind, kind_of, unpack
 from shardwright.registry.records.compression import Compression, compression_by_content
@@ -52,7 +52,7 @@ class ShardScan:
         return getattr(self, field)
 
 
-def scan_shard(location: str, validator: Validator | None = None, on_damage: OnDamage = refuse) -> ShardScan:
+def scan_shard(location: str, validator: Validator | None = None, on_damage: OnDamage = raise_damage) -> ShardScan:
     """Read a whole shard, checking every CRC, and every record with `validator` if there is one."""
     keys: dict[str, KeyStats] = {}
     count, digest = 0, hashlib.sha256()

@@ -15,7 +15,7 @@ COUNT = 7
 
 @dataclass(frozen=True)
 class Cents(Feature):
-    """Somebody else's feature, with no code for batches or TensorFlow."""
+    """A third party's feature, with no code for batches or TensorFlow."""
 
     def keys(self, name):
         return {f"{name}/cents": Key("int64", (None,))}

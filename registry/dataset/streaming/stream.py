@@ -52,11 +52,10 @@ class RecordStream:
         for position, group in enumerate(groups):
             size = sum(part.examples for part in group)
             if start < size and stop > 0:
-                chunks = (
-                    self._read_shuffled(group, f"{number}/{position}")
-                    if order.shuffle
-                    else self._read_round_robin(group)
-                )
+                if order.shuffle:
+                    chunks = self._read_shuffled(group, f"{number}/{position}")
+                else:
+                    chunks = self._read_round_robin(group)
                 yield from _slice_chunks(chunks, start, stop)
             start, stop = start - size, stop - size
 
@@ -93,11 +92,8 @@ class RecordStream:
         try:
             for block in read_blocks(location, self.on_damage, MB if keep_open else 2**15, keep_open):
                 chunk = np.empty(len(block.records), _FIELDS)
-                chunk["record"], chunk["location"], chunk["offset"] = (
-                    _object_array(block.records),
-                    location,
-                    block.offsets,
-                )
+                chunk["record"] = _object_array(block.records)
+                chunk["location"], chunk["offset"] = location, block.offsets
                 yield chunk[max(part.first - seen, 0) : max(part.stop - seen, 0)]
                 seen += len(chunk)
                 if part.stop <= seen and part.stop < shard.examples:

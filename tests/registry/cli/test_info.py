@@ -88,7 +88,7 @@ def test_its_own_flags_and_options_do_not_make_a_build_stale(notes):
     assert 'seed 7, compression "gzip"' in run("info", "notes_least_5").out
 
 
-def test_where_it_cannot_be_told(notes):
+def test_when_freshness_is_unknown(notes):
     Notes(path=str(notes)).generate_data(name="mine")
     assert status("mine") == (None, ["the manifest keeps no folders; give --set path=..."])
     assert status("mine", "--set", f"path={notes}") == (True, [])
@@ -107,7 +107,7 @@ def test_the_missing_tasks_of_a_job_array(notes):
     assert run("info", "notes", "--json").json["job_array"] is None
 
 
-def test_others_files(tmp_path):
+def test_files_without_a_manifest(tmp_path):
     write_examples(tmp_path / "x-train-00000-of-00001", [{"ids": [1, 2, 3], "w": 0.5}, {"ids": [4]}])
     words = " ".join(run("info", tmp_path / "x-*").out.split())
     assert "train 2 examples" in words and "ids int64, 1 to 3 values w float, 1 value, in 1 of 2" in words

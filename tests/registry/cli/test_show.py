@@ -48,7 +48,7 @@ def test_a_builds_own_files_are_decoded_through_its_manifest():
 
 
 @pytest.mark.parametrize("written", ["a.tfrecord", "a.gz", "a.zz"])
-def test_others_files_by_their_content(tmp_path, written):
+def test_files_without_a_manifest_are_shown_by_content(tmp_path, written):
     png = every_feature.file_of(every_feature.picture(0, 3, 5), "PNG")
     examples = [{"name": "é", "ids": list(range(n)), "image": png, "x": float("nan")} for n in (1, 2)]
     write_examples(tmp_path / written, examples).rename(path := tmp_path / "no [hint]")
@@ -57,7 +57,7 @@ def test_others_files_by_their_content(tmp_path, written):
     assert base64.b64decode(run("show", path, "--json", "--raw").lines[0]["image"][0]["base64"]) == png
 
 
-def test_records_that_are_no_examples(tmp_path):
+def test_records_that_are_not_examples(tmp_path):
     path = write_examples(tmp_path / "lines", [b"plain text", b"\xff\0"])
     assert run("show", path, "--json").lines == [{"record": "plain text"}, {"record": {"base64": "/wA="}}]
 
@@ -71,7 +71,7 @@ def test_users_text_is_harmless_on_a_terminal():
     assert said.out.strip().isprintable() and said.lines == [{"a\x1b[2J": hostile}]
 
 
-def test_long_values_are_cut_in_the_table_alone():
+def test_long_values_are_truncated_only_in_the_table():
     example = {"text": "word " * 1000, "grid": [[7] * 100] * 50}
     problem_of([example], features={"text": Text(), "grid": Tensor("int64", (50, 100))}).generate_data()
     text, grid = run("show", "toy").out.splitlines()[1:]
@@ -122,7 +122,7 @@ def test_a_feature_from_an_imported_file(tmp_path):
     assert json.loads(shardwright("show", "mine", "--json", "--import", script).stdout) == {"word": "HEY"}
 
 
-def test_wrong_calls(tmp_path):
+def test_bad_arguments(tmp_path):
     folder = build_reviews()
     assert "Did you mean toy?" in run("show", "tyo", code=2).err
     assert "It has train, dev" in run("show", "toy", "--split", "test", code=2).err

@@ -77,13 +77,13 @@ def test_shares_of_a_damaged_shard_neither_overlap_nor_count_twice(data):
     assert sum(reading.skipped for reading in readings) == 1
 
 
-def test_endless_epochs_end_where_nothing_can_be_read(data):
+def test_endless_epochs_end_if_nothing_can_be_read(data):
     for file in data.files("train"):
         Path(file).unlink()
     assert list(data.examples(epochs=None, on_error="skip")) == []
 
 
-def test_a_dataset_that_was_built_anew_meanwhile_is_noticed(data, tmp_path):
+def test_a_rebuild_while_reading_is_detected(data, tmp_path):
     problem_of(numbers(30, 200), splits={"train": 3}).generate_data(tmp_path, force=True)
     with pytest.raises(DataError, match="load it again"):
         list(data.examples())

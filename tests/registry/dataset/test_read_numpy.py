@@ -115,7 +115,7 @@ def test_a_batch_never_spans_epochs(data):
         ({"split": "dev"}, "no split 'dev'. It has train"),
     ],
 )
-def test_a_wrong_call_fails_at_once(data, options, message):
+def test_bad_arguments_fail_immediately(data, options, message):
     with pytest.raises(UsageError, match=message):
         data.examples(**options)
 
@@ -136,7 +136,7 @@ def test_decode_and_encode(tmp_path):
     assert next(pickle.loads(pickle.dumps(data)).examples())["inputs"].tolist() == [0xC5, 0xAB, 1]
 
 
-def test_a_subclass_that_reads_in_its_own_way_is_not_passed_over(tmp_path):
+def test_a_subclass_that_reads_in_its_own_way_skips_the_fast_path(tmp_path):
     class Doubled(Tensor):
         def read(self, name, stored):
             return 2 * super().read(name, stored)
@@ -145,7 +145,7 @@ def test_a_subclass_that_reads_in_its_own_way_is_not_passed_over(tmp_path):
     assert ns(data.batches("train", 3)) == [[0, 2, 4]]
 
 
-def test_padding_makes_up_no_channels(tmp_path):
+def test_padding_never_adds_channels(tmp_path):
     examples = [{"image": picture(0, 2, 2, channels)} for channels in (1, 3)]
     data = problem_of(examples, features={"image": Image()}).generate_data(tmp_path)
     with pytest.raises(DataError, match="'image' differ in their channels"):

@@ -97,7 +97,7 @@ def test_feature_spec(tmp_path):
 
 
 @pytest.mark.parametrize("channels", [None, 1, 2, 3, 4])
-def test_tensorflow_and_numpy_decode_images_alike(tmp_path, channels):
+def test_tensorflow_and_numpy_decode_images_identically(tmp_path, channels):
     files = []
     for kind, mode, extra in [
         *(("PNG", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")),
@@ -152,7 +152,7 @@ def test_cardinality(data, texts):
     assert data.as_tf_dataset(epochs=None).cardinality() == tf.data.INFINITE_CARDINALITY
 
 
-def test_shares_are_those_of_numpy(data):
+def test_shares_match_the_numpy_reader(data):
     for index in range(4):
         wanted = sorted(example["n"] for example in data.examples(share=(index, 4)))
         assert sorted(ns(data.as_tf_dataset(share=(index, 4), shuffle=True, seed=index))) == wanted
@@ -198,12 +198,12 @@ def test_pairs(texts):
         ({"as_supervised": ("n", "m")}, "There are n"),
     ],
 )
-def test_a_wrong_call(data, options, message):
+def test_bad_arguments(data, options, message):
     with pytest.raises(UsageError, match=message):
         data.as_tf_dataset(**options)
 
 
-def test_a_url_that_tensorflow_cannot_open_reads_alike(tmp_path, store):
+def test_a_url_that_tensorflow_cannot_open_reads_the_same(tmp_path, store):
     examples = [{"n": n, "z": b"\0" * n} for n in range(40)]  # Some records end in zero bytes.
     local, remote = (problem_of(examples, splits={"train": 3}).generate_data(folder) for folder in (tmp_path, store))
     for options in ({}, {"shuffle": True, "epochs": 2, "share": (1, 2), "batch_size": 4}):

@@ -21,7 +21,7 @@ def read_back(folder, *values):
     return [(example["x"] * 2**15).tolist() for example in problem.generate_data(folder / "data").examples()]
 
 
-def test_a_path_bytes_and_samples_give_the_same(tmp_path):
+def test_a_path_bytes_and_samples_give_the_same_bytes(tmp_path):
     path = write_wav(tmp_path / "a.wav")
     assert read_back(tmp_path, path, path.read_bytes(), SAMPLES, SAMPLES / 2**15) == [SAMPLES.tolist()] * 4
 
@@ -31,7 +31,7 @@ def test_nothing_is_resampled(tmp_path):
         read_back(tmp_path, write_wav(tmp_path / "a.wav", 16000))
 
 
-def test_a_file_that_is_cut_short(tmp_path):
+def test_a_truncated_file(tmp_path):
     with pytest.raises(DataError, match="cut short"):
         read_back(tmp_path, write_wav(tmp_path / "a.wav").read_bytes()[:-2])
 

@@ -1,4 +1,4 @@
-"""What a feature may be declared as, and its way through a manifest."""
+"""Valid and invalid feature declarations, and their round trip through a manifest."""
 
 import json
 
@@ -37,7 +37,7 @@ from support import every_feature
         (lambda: schema.check_features({"a": Image(), "a/width": Tensor()}), "both store"),
     ],
 )
-def test_a_wrong_declaration(declare, message):
+def test_an_invalid_declaration(declare, message):
     with pytest.raises(UsageError, match=message):
         declare()
 

@@ -42,7 +42,7 @@ def test_cmyk_becomes_rgb():
 
 @pytest.mark.parametrize("turn", range(1, 9))
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF"])
-def test_exif_turns_the_pixels_once(kind, turn):
+def test_exif_rotates_the_pixels_once(kind, turn):
     ramp = np.add.outer(np.arange(20) * 8, np.arange(40) * 2).astype(np.uint8)
     data = saved(ramp, kind, orientation=turn)
     wanted = np.array(ImageOps.exif_transpose(Image.open(io.BytesIO(saved(ramp, orientation=turn)))))
@@ -52,7 +52,7 @@ def test_exif_turns_the_pixels_once(kind, turn):
     assert orientation(open_image(file.data)) == 1
 
 
-def test_turning_can_be_declined():
+def test_rotation_can_be_disabled():
     data = saved(COLOURS, "JPEG", orientation=6)
     assert check_image_file(data, 3, upright=False) == (data, "jpeg", 12, 16)
     assert sizes(data) == ((16, 12), (12, 16))

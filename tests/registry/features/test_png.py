@@ -29,7 +29,7 @@ def test_no_images_give_no_files():
     assert encode_pngs(noise(0, 4, 4, 1)) == []
 
 
-def test_every_cut_and_every_flipped_byte_is_noticed():
+def test_every_truncation_and_flipped_byte_is_detected():
     file = saved(noise(4, 4, 3))
     check_chunks(file + b"what follows the end is ignored")
     for at in range(8, len(file)):
