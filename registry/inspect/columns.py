@@ -35,9 +35,6 @@ def raise_damage(damage: DamagedRecord) -> None:
     raise damage
 
 
-refuse = raise_damage
-
-
 def read_columns(
     location: str, on_damage: OnDamage = raise_damage, on_bytes: Callable[[bytes], object] | None = None
 ) -> Iterator[ParsedBlock]:

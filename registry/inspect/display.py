@@ -121,6 +121,3 @@ def _format_json(value: Any, limit: int) -> str:
         if (length := length + len(words[-1]) + 2) > limit + 2:
             break
     return ("{%s}" if isinstance(value, dict) else "[%s]") % ", ".join(words)
-
-
-decoded, as_stored = decode_record, stored_values
