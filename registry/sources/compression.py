@@ -161,6 +161,3 @@ def too_large(origin: str, packed: int) -> DataError:
         f"{origin} unpacks from {format_size(packed)} to more than {format_size(limit)}, which looks "
         f"like an archive bomb. If you trust it, set {_VARIABLE} to a higher ratio, or to 0 for no limit."
     )
-
-
-codec_of = detect_compression
