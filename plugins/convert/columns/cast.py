@@ -42,9 +42,7 @@ def to_numbers(cells: Cells, dtype: str) -> Cells:
         cells = _drop_blanks(cells)
         texts = normalize_numbers(to_text(cells).items, cells.number_format)
         values, bad = parse_ints(texts) if dtype == "int64" else parse_floats(texts)
-    reason = (
-        "not an integer within the range of int64" if dtype == "int64" else "not a number within the range of a float"
-    )
+    reason = "not an integer that fits int64" if dtype == "int64" else "not a number that fits a float"
     cells = _flag_errors(cells, bad, reason)
     if dtype == "float32":
         cells = _flag_errors(cells, np.isinf(to_float32(values)) & ~np.isinf(values), "too large for float32")
@@ -100,9 +98,9 @@ def parse_ints(texts: pa.Array) -> tuple[Array, Array]:
 
 
 def _drop_blanks(cells: Cells) -> Cells:
-    return (
-        cells.drop_items(classify_cells(cells) == ValueKind.EMPTY) if cells.number_format else mark_missing(cells, [""])
-    )
+    if cells.number_format:
+        return cells.drop_items(classify_cells(cells) == ValueKind.EMPTY)
+    return mark_missing(cells, [""])
 
 
 def _flag_errors(cells: Cells, bad: Array, reason: str) -> Cells:

@@ -148,9 +148,7 @@ def _make_row_loader(cells: Cells, load: ImageLoader) -> Callable[[int], bytes]:
             shape = tuple(cells.shapes[row].tolist())
             is_image = len(shape) == 2 or (len(shape) == 3 and shape[2] in _MODES)
             if items.type != pa.uint8() or not is_image or 0 in shape:
-                raise DataError(
-                    f"pixels must be uint8 with shape (height, width, channels), not {items.type} of {shape}"
-                )
+                raise DataError(f"pixels must be uint8 with shape (height, width, channels), not {items.type} {shape}")
             return encode_pngs(items.to_numpy().reshape(1, *shape[:2], -1))[0]
         item = items[0].as_py()
         if isinstance(item, str) and load:

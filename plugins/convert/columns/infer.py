@@ -175,7 +175,7 @@ def _has_few_digits(values: Array) -> Array:
 # Profiling a column
 
 
-class Occurrence(NamedTuple):
+class LocatedValue(NamedTuple):
     """A value and where it was found, for messages."""
 
     value: Any
@@ -189,7 +189,7 @@ class ColumnProfile:
         self.name = name
         self.filled = 0  # The number of rows with at least one item.
         self.kinds: Counter[ValueKind] = Counter()
-        self.first: dict[ValueKind, Occurrence] = {}
+        self.first: dict[ValueKind, LocatedValue] = {}
         self.shape: list[int | None] | None = None  # Common to the non-empty rows; None until a list is seen.
         self.has_scalars = False
         self.is_list = False
@@ -197,8 +197,8 @@ class ColumnProfile:
         self.number_format: NumberFormat | None = None
         self.words: dict[str, None] = {}  # The first few distinct non-numeric strings.
         self.labels: set[str] = set()
-        self.lossy: Occurrence | None = None  # The first value that float32 would change materially.
-        self.rounded: Occurrence | None = None  # The first value that would only lose its last digits.
+        self.lossy: LocatedValue | None = None  # The first value that float32 would change materially.
+        self.rounded: LocatedValue | None = None  # The first value that would only lose its last digits.
 
     def add(self, cells: Cells, locate: Callable[[int], RowLocation], is_inferred: bool) -> None:
         """Add a block's cells. Unless `is_inferred`, the user gave the type and only shapes are recorded."""
@@ -210,8 +210,8 @@ class ColumnProfile:
         if not len(cells.items):
             return
 
-        def occurrence(item: Any) -> Occurrence:
-            return Occurrence(cells.items[int(item)].as_py(), locate(int(cells.rows_of(item))))
+        def locate_item(item: Any) -> LocatedValue:
+            return LocatedValue(cells.items[int(item)].as_py(), locate(int(cells.rows_of(item))))
 
         self._add_shapes(cells, locate)
         if not is_inferred:
@@ -225,12 +225,12 @@ class ColumnProfile:
         for kind in map(ValueKind, np.flatnonzero(counts).tolist()):
             self.kinds[kind] += int(counts[kind])
             if kind not in self.first:
-                self.first[kind] = occurrence(np.argmax(kinds == kind))
+                self.first[kind] = locate_item(np.argmax(kinds == kind))
         if cells.is_text and counts[ValueKind.TEXT] and len(self.words) < _MAX_WORDS:
             distinct = pc.unique(cells.items.filter(kinds == ValueKind.TEXT))
             self.words |= dict.fromkeys(word[:200] for word in distinct[:_MAX_WORDS].to_pylist())
         if counts[[ValueKind.INT, ValueKind.FLOAT, ValueKind.NAN, ValueKind.HUGE]].any() and not self.lossy:
-            self._add_numbers(items, kinds, occurrence)
+            self._add_numbers(items, kinds, locate_item)
 
     def _add_shapes(self, cells: Cells, locate: Callable[[int], RowLocation]) -> None:
         if cells.shapes is None:
@@ -247,7 +247,7 @@ class ColumnProfile:
                 raise depth_error(self.name, locate(int(cells.rows_of(0))), len(self.shape), 0)
             self.shape = [1 if self.shape == [1] else None]
 
-    def _add_numbers(self, items: pa.Array, kinds: Array, occurrence: Callable[[Any], Occurrence]) -> None:
+    def _add_numbers(self, items: pa.Array, kinds: Array, locate_item: Callable[[Any], LocatedValue]) -> None:
         """Record the first values that float32 cannot represent."""
         is_text = items.type == pa.large_string()
         if is_text:  # Integers of up to 7 digits are exact in float32.
@@ -265,9 +265,9 @@ class ColumnProfile:
         lossy, rounded = _find_float32_losses(values, exact, find_rounded=not self.rounded)
         lossy = np.union1d(lossy, find_underflows(items, values)) if is_text else lossy
         if lossy.size:
-            self.lossy = occurrence(chosen[lossy[0]])
+            self.lossy = locate_item(chosen[lossy[0]])
         if rounded.size and not self.rounded:
-            self.rounded = occurrence(chosen[rounded[0]])
+            self.rounded = locate_item(chosen[rounded[0]])
 
     def add_labels(self, cells: Cells) -> None:
         """Collect the distinct values of a label column."""
@@ -332,12 +332,12 @@ def _infer_number_dtype(profile: ColumnProfile, kinds: set[ValueKind]) -> str:
     return "float32"
 
 
-def _describe_loss(profile: ColumnProfile, occurrence: Occurrence) -> str:
+def _describe_loss(profile: ColumnProfile, located: LocatedValue) -> str:
     try:
-        becomes = f": it becomes {to_float32(np.array(float(occurrence.value)))!s}"
+        becomes = f": it becomes {to_float32(np.array(float(located.value)))!s}"
     except ValueError:  # It is in a different number format.
         becomes = ""
-    value, where = occurrence
+    value, where = located
     return f"{where}: float32 cannot hold {str(value)[:60]} in the column {profile.name!r}{becomes}."
 
 
@@ -401,10 +401,10 @@ def depth_error(name: str, where: RowLocation, depth: int, expected: int) -> Dat
     return DataError(f"{where}: {name!r} has lists nested {depth} deep, but {expected} deep in earlier rows. {hint}.")
 
 
-def _describe_value(kind: ValueKind, occurrence: Occurrence) -> str:
+def _describe_value(kind: ValueKind, located: LocatedValue) -> str:
     if kind in (ValueKind.TEXT, ValueKind.BYTES):
-        return f"the text {short_repr(occurrence.value)}"
-    return str(occurrence.value).lower() if kind == ValueKind.BOOL else f"the number {occurrence.value}"
+        return f"the text {short_repr(located.value)}"
+    return str(located.value).lower() if kind == ValueKind.BOOL else f"the number {located.value}"
 
 
 def _missing_hint(word: str) -> str:

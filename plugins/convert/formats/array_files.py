@@ -86,7 +86,7 @@ def _select_arrays(found: dict[str, Any], rules: ColumnRules, origin: str) -> tu
         arrays = {name: array for name, array in arrays.items() if len(array) in lengths or not lengths}
     if not arrays:
         rules.check_names(found, [origin])
-        raise DataError(f"{origin} holds no arrays.")
+        raise DataError(f"{origin} contains no arrays.")
     if len({len(array) for array in arrays.values()}) > 1:
         counts = join_truncated((f"{name} has {len(array):,}" for name, array in arrays.items()), 10)
         raise DataError(f"The arrays of {origin} have different lengths: {counts}. Select some with --columns.")
@@ -147,7 +147,9 @@ def _open_arrays(file: InputFile, fetched: Fetched) -> Iterator[dict[str, Any]]:
 def _load_pickled_dict(data: bytes, origin: str) -> dict[str, Any]:
     content = load_pickle(data, origin)
     if not isinstance(content, dict):
-        raise DataError(f"{origin} holds a {type(content).__name__}, not a dict of arrays such as `data` and `target`.")
+        raise DataError(
+            f"{origin} contains a {type(content).__name__}, not a dict of arrays such as `data` and `target`."
+        )
     named = {key.decode("latin-1") if isinstance(key, bytes) else str(key): value for key, value in content.items()}
     return {
         name: np.fromiter(value, object) if isinstance(value, list | tuple) else value for name, value in named.items()

@@ -22,7 +22,7 @@ _FILES_PER_UNIT = 256
 class _ClassFolders(Table):
     """A Table with one example per file, labeled by its folder."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[str]  # The format whose file extensions are read.
     label_key: ClassVar[str]
     path_key: ClassVar[str]
 

@@ -63,10 +63,12 @@ class _JsonParser:
         self._decode = json.JSONDecoder(object_pairs_hook=_make_object, parse_float=_parse_float).decode
 
     def parse_lines(self, data: bytes, line: int, is_last: bool) -> tuple[RowBlock, int, int] | None:
+        """Parse one object per line. A line that is not valid JSON is a bad row."""
         lines, used = split_lines(data, is_last, self._origin, line)
         return (self._make_block(lines, range(line, line + len(lines))), used, len(lines)) if used or is_last else None
 
     def parse_array(self, data: bytes, line: int, is_last: bool) -> tuple[RowBlock, int, int] | None:
+        """Parse the elements of one top-level array."""
         return self.parse_sequence(data, line, is_last, in_array=True)
 
     def parse_sequence(

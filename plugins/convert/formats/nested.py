@@ -8,7 +8,7 @@ from itertools import chain
 from types import NoneType
 from typing import Any
 
-from shardwright.plugins.convert.columns.infer import JSON_HINT, depth_error
+from shardwright.plugins.convert.columns.infer import INT64_RANGE, JSON_HINT, depth_error
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.rows.block import Cells, RowLocation, ValueKind
 from shardwright.registry.plugin_api import np, pa
@@ -169,10 +169,8 @@ def _format_item(item: Any) -> str:
 
 
 def _classify_item(item: Any) -> ValueKind:
-    if type(item) is int and not -(2**63) <= item < 2**63:
+    if type(item) is int and item not in INT64_RANGE:
         return ValueKind.HUGE
-    return (
-        ValueKind.NAN
-        if type(item) is float and not np.isfinite(item)
-        else _KIND_BY_TYPE.get(type(item), ValueKind.TEXT)
-    )
+    if type(item) is float and not np.isfinite(item):
+        return ValueKind.NAN
+    return _KIND_BY_TYPE.get(type(item), ValueKind.TEXT)

@@ -102,9 +102,9 @@ class Cells:
 
     def to_batch_column(self, shape: tuple[int | None, ...]) -> Any:
         """Convert to a column of a Batch, for a feature of the given shape."""
-        if len(shape) <= 1:
-            if not shape:
-                return self.items
+        if not shape:
+            return self.items
+        if len(shape) == 1:
             offsets = np.concatenate([[0], np.cumsum(self.counts)])
             return pa.LargeListArray.from_arrays(pa.array(offsets, pa.int64()), self.items)
         items = self.items.to_numpy(zero_copy_only=False)
