@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from shardwright.plugins import convert as formats
-from shardwright.registry import Feature, UsageError, plugin_api
+from shardwright.registry import UsageError, plugin_api
 from shardwright.registry.plugin_api import build_flags, pluralize, print_outcome, print_table
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -115,7 +115,7 @@ def convert(paths: tuple[str, ...], format_name: str | None, dry_run: bool, **fl
     dataset, was_current = plugin_api.build(problem, settings)
     print_outcome(dataset, was_current)
     if dataset:
-        _print_features(dataset.features, format_name)
+        _print_features(plugin_api.Target.of_build(dataset).describe_features(), format_name)
 
 
 def _dry_run(problem: Any, settings: plugin_api.Settings) -> None:
@@ -124,9 +124,9 @@ def _dry_run(problem: Any, settings: plugin_api.Settings) -> None:
     plugin_api.check_features(problem, settings, found.features)
     print(f"{context.name} can be built; nothing was written")
     print_table([(split, pluralize(count, "row")) for split, count in found.counts.items()], indent="  ")
-    _print_features(found.features, problem.format)
+    _print_features({name: feature.describe_type({}) for name, feature in found.features.items()}, problem.format)
 
 
-def _print_features(features: Mapping[str, Feature], format_name: str) -> None:
+def _print_features(descriptions: Mapping[str, str], format_name: str) -> None:
     print(f"Features, read as {format_name}:")
-    print_table([(name, feature.describe_type({})) for name, feature in features.items()], indent="  ")
+    print_table(descriptions.items(), indent="  ")
