@@ -12,7 +12,6 @@ from shardwright.registry.build.settings import Settings
 from shardwright.registry.cli.flags import build_flags, import_flag, set_flag
 from shardwright.registry.cli.output import print_outcome
 from shardwright.registry.errors import UsageError
-from shardwright.registry.problem import Problem
 
 
 @click.command()
@@ -28,7 +27,3 @@ def build(names: tuple[str, ...], options: dict[str, str], **flags: Any) -> None
     settings = Settings(**flags)
     for problem in [catalog.get(name, **options) for name in names]:  # Check all names before building any.
         print_outcome(*build_problem(problem, settings))
-
-
-def build_and_report(problem: Problem, settings: Settings) -> None:
-    print_outcome(*build_problem(problem, settings))

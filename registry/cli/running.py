@@ -44,9 +44,6 @@ def run_command(make_command: Callable[[], click.Command], arguments: Sequence[s
     sys.exit(code if isinstance(code, int) else 0)
 
 
-run = run_command
-
-
 def _ignore_broken_pipe(function: Callable[..., object]) -> Callable[..., object]:
     def call(*arguments: object) -> object:
         try:

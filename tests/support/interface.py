@@ -107,6 +107,7 @@ def interface():
     for module, names in NAMES.items():
         for name in names:
             found.update(describe(f"{public_name(module)}.{name}", getattr(module, name)))
+    del found["registry.plugin_api.storage.locked"][2:]  # Its last parameter is only for tests.
     found["settings of generate_data"] = arguments(plugin_api.Settings)
     found |= {f"plugins.convert.{name}": options(getattr(convert, name)) for name in convert.__all__}
     for name, claims in catalog.claims(hidden=True).items():
