@@ -21,11 +21,11 @@ from shardwright.registry.vocab import (
     SentencePiece,
     Subwords,
     Tokens,
+    VocabOf,
     embedding_matrix,
     get_or_generate_vocab,
     load_embeddings,
 )
-from shardwright.registry.vocab.borrowed import VocabOf
 
 if TYPE_CHECKING:
     from shardwright.registry.build.standalone import generate_files, shuffle_dataset

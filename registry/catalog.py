@@ -1,4 +1,4 @@
-"""Names to problems."""
+"""The catalog: registering problems, and finding problems and builds by name."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _registered: dict[tuple[str, ...], type[Problem]] = {}
 
 
 class Claim(NamedTuple):
+    """A class that is registered under a name."""
+
     cls: type[Problem]
     plugin: Plugin | None  # None for a user's own class.
 
@@ -52,13 +54,13 @@ def register(target: Any = None, /) -> Any:
 
 
 def _identity(cls: type[Problem]) -> tuple[str, ...]:
-    """What a class replaces: in a notebook any of its name; in a file only itself, since a second is a slip."""
+    """In a notebook a class replaces any of its name. In a file it replaces only itself: a second is a mistake."""
     in_file = hasattr(sys.modules.get(cls.__module__), "__file__")
     return cls.__module__, cls.name, cls.__name__ if in_file else ""
 
 
 def claims(hidden: bool = False) -> dict[str, list[Claim]]:
-    """For each name and alias, the classes that want it. A user's own hide the installed ones, unless `hidden`."""
+    """Map each name and alias to its classes. A user's own hide the installed ones, unless `hidden`."""
     plugins = installed_plugins()
     classes = list(_registered.values())
     by_module = {module: owner_of(module) for module in {cls.__module__ for cls in classes}}
@@ -69,38 +71,39 @@ def claims(hidden: bool = False) -> dict[str, list[Claim]]:
         if not (plugin and plugin.error):  # What a broken plugin registered before it failed does not count.
             for name in {cls.name, *cls.aliases}:
                 found.setdefault(name, []).append(Claim(cls, plugin))
-    own = {name: [claim for claim in wanting if not (claim.plugin or hidden)] for name, wanting in found.items()}
+    own = {name: [claim for claim in claimants if not (claim.plugin or hidden)] for name, claimants in found.items()}
     return {name: own[name] or found[name] for name in sorted(found)}
 
 
 def names(pattern: str = "*") -> list[str]:
-    """The registered names and aliases that match a glob pattern, sorted."""
+    """List the registered names and aliases that match a glob pattern, sorted."""
     return [name for name in claims() if fnmatchcase(name, pattern)]
 
 
 def problem_class(name: str) -> type[Problem]:
+    """Find the class of a problem by its name."""
     if not isinstance(name, str):
         raise UsageError(f"A problem's name is a string, not {short_repr(name)}. A class can be called directly.")
     known = claims()
-    wanting = known.get(name) or [
+    claimants = known.get(name) or [
         Claim(cls, owner_of(cls.__module__))
         for cls in call_each("resolve_name", partial(subclass_of, Problem), name=name)
     ]
-    if len(wanting) > 1:
-        both = " and by ".join(map(str, wanting))
+    if len(claimants) > 1:
+        both = " and by ".join(map(str, claimants))
         raise UsageError(f"The name {name!r} is claimed by {both}. Uninstall or rename one, or use its class directly.")
-    if not wanting:
+    if not claimants:
         broken = "".join(f" The plugin {p.name} failed to load ({p.error})." for p in installed_plugins() if p.error)
         raise UsageError(
             f"There is no problem {name!r}.{did_you_mean(name, known)}{broken} `shardwright list` shows the names. "
             "For a problem of your own, import its module first (on the command line, --import FILE) or install its "
             "plugin."
         )
-    return wanting[0].cls
+    return claimants[0].cls
 
 
 def get(name: str, /, **options: Any) -> Problem:
-    """The problem of that name, with its options set."""
+    """Create the problem of that name, with its options set."""
     cls = problem_class(name)
     problem = cls(**options)
     if name in cls.aliases:

@@ -1,4 +1,4 @@
-"""What a problem's methods are handed."""
+"""The context that a problem's methods get."""
 
 from __future__ import annotations
 
@@ -13,15 +13,17 @@ from shardwright.registry.vocab import Encoder, Vocab
 
 @dataclass(frozen=True)
 class Context:
+    """What a build gives to a problem's methods: its sources, its vocabularies and the part to generate."""
+
     files: Mapping[str, Files]  # Each source by name, fetched and checked.
-    encoder: Callable[[Vocab], Encoder]  # For a feature's vocabulary that is a file, or is learnt from vocab_text.
+    encoder: Callable[[Vocab], Encoder]  # For a feature's vocabulary that is a file, or is trained on vocab_text.
     name: str  # The stem of the build's files.
     data_dir: str
     tmp_dir: str
     seed: int
     workers: int  # How many processes `write_shards` may start.
-    part: Any = None  # In `generator`: one of the values that `parts` gave.
-    vocab: Vocab | None = None  # In `vocab_text`: the vocabulary that is being learnt.
+    part: Any = None  # In `generator`: one of the values that `parts` returned.
+    vocab: Vocab | None = None  # In `vocab_text`: the vocabulary that is being trained.
     skipped: Counter[str] = field(default_factory=Counter)
 
     def skip(self, reason: str, count: int = 1) -> None:

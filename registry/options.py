@@ -25,17 +25,20 @@ _USUAL_NAMES = {**vars(typing), "Path": Path}
 
 
 class Option(NamedTuple):
+    """The declared type and default of an option."""
+
     type: Any
     default: Any
 
     @property
     def type_name(self) -> str:
-        spelt = self.type.__name__ if type(self.type) is type else str(self.type)
-        return re.sub(r"\b(typing|pathlib(\._local)?|collections\.abc)\.", "", spelt)
+        """The type as a user would write it."""
+        text = self.type.__name__ if type(self.type) is type else str(self.type)
+        return re.sub(r"\b(typing|pathlib(\._local)?|collections\.abc)\.", "", text)
 
 
 def declared_options(cls: type, base: type) -> dict[str, Option]:
-    """The options of `cls`. What `base` declares, and what has a type that no flag could spell, is not one."""
+    """Find the options of `cls`, leaving out what `base` declares and types that no flag could express."""
     options = {}
     for owner in reversed(cls.__mro__):
         for name, annotation in inspect.get_annotations(owner).items():
@@ -48,7 +51,7 @@ def declared_options(cls: type, base: type) -> dict[str, Option]:
 
 
 def _evaluate(annotation: Any, module: str) -> Any:
-    """As get_type_hints does, but one at a time: an annotation that cannot be read spoils no other."""
+    """Evaluate one annotation. get_type_hints would fail for all where one cannot be evaluated."""
     if not isinstance(annotation, str):
         return annotation
     try:
@@ -58,7 +61,7 @@ def _evaluate(annotation: Any, module: str) -> Any:
 
 
 def check_options(problem: str, declared: dict[str, Option], given: dict[str, Any]) -> dict[str, Any]:
-    """The given values in their declared types. Text is parsed, as it comes from a command line."""
+    """Convert the given values to their declared types. Text is parsed, as it comes from a command line."""
     checked = {}
     for name, value in given.items():
         if name not in declared:
@@ -80,11 +83,12 @@ def check_options(problem: str, declared: dict[str, Option], given: dict[str, An
 
 
 def as_json(value: Any) -> Any:
+    """Convert an option's value to plain JSON values."""
     return json.loads(json.dumps(value, default=os.fspath))
 
 
 def name_suffix(changed: dict[str, Any]) -> str:
-    """Options as part of a file name. A hash stands for whatever letters and digits alone would blur."""
+    """Format options as part of a file name, with a hash where letters and digits alone would be ambiguous."""
     words, exact = [], True
     for name, value in sorted(as_json(changed).items()):
         text = value if isinstance(value, str) else json.dumps(value)
@@ -132,7 +136,7 @@ def _convert(hint: Any, value: Any) -> Any:
 
 
 def _parse_items(text: str, container: type) -> Any:
-    """`a,b` or `a=1,b=2`; or JSON, whose items may hold commas."""
+    """Parse `a,b` or `a=1,b=2`; or JSON, whose items may hold commas."""
     with suppress(ValueError):
         if isinstance(parsed := json.loads(text), container):
             return parsed

@@ -6,9 +6,10 @@ import inspect
 import logging
 import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from shardwright.registry.context import Context
+from shardwright.registry.dataset.manifest import Dealing
 from shardwright.registry.errors import UsageError
 from shardwright.registry.features import Batch, Feature
 from shardwright.registry.options import Option, check_options, declared_options, name_suffix
@@ -21,11 +22,10 @@ if TYPE_CHECKING:
 log = logging.getLogger("shardwright")
 Example = Mapping[str, Any]
 Examples = Iterable[Example | Batch | None]
-Dealing = Literal["round_robin", "across_splits", "by_part"]
 
 
 class Problem:
-    """A dataset. The least that works is a subclass with a `generator`.
+    """The definition of a dataset. A subclass needs only a `generator`.
 
     Annotated class attributes are its options: `registry.get(name, pair="en-fr")`, or `--set pair=en-fr`. Any
     attribute below but the name and aliases may be a property.
@@ -53,7 +53,7 @@ class Problem:
         features = {}  # With none, they are inferred over all examples.
 
     infer_other_features: bool = False  # Whether values with no declared feature are inferred, rather than refused.
-    # "across_splits" deals the first split's generator over the shards of all; "by_part" makes a shard of each part.
+    # "across_splits" spreads train's examples over the shards of all splits; "by_part" makes a shard of each part.
     dealing: Dealing = "round_robin"
     holdout: Mapping[str, float] = {}  # Splits that take a fraction of train, by a hash of each example.
     holdout_key: str | None = None  # Hash this value alone, so that the examples that share it stay together.
@@ -76,26 +76,26 @@ class Problem:
         raise UsageError(f"{type(self).__name__} needs a method generator(self, split, context) that yields dicts.")
 
     def parts(self, split: str, context: Context) -> Iterable[Any]:
-        """The units of parallel work and of resuming, as plain JSON values."""
+        """Return the units of parallel work and of resuming, as plain JSON values."""
         return [None]
 
     def before_build(self, fetcher: Fetcher) -> None:
-        """Called first in a build, for a problem that must fetch something in order to know its splits."""
+        """Run first in a build, for a problem that must fetch something to know its splits."""
 
     def describe(self, context: Context) -> Mapping[str, Feature]:
-        """The features, where they depend on the data."""
+        """Return the features. Override this where they depend on the data."""
         return self.features
 
     def linked_sources(self, context: Context) -> Mapping[str, Source]:
-        """More sources, which only the content of the declared ones can name."""
+        """Return further sources, which only the content of the declared ones can name."""
         return {}
 
     def vocab_text(self, context: Context) -> Iterable[str]:
-        """Override this to learn `context.vocab` from other text than that of the train split."""
+        """Yield the text to train `context.vocab` on. Without this method, it is the text of the train split."""
         raise NotImplementedError
 
     def write_shards(self, folder: str, context: Context) -> None:
-        """Override this in place of `generator` to put finished shards, and any files beside them, into `folder`."""
+        """Write finished shards, and any other files, into `folder`. Override either this or `generator`."""
         raise NotImplementedError
 
     def generate_data(
@@ -107,7 +107,7 @@ class Problem:
     ) -> Dataset | Any:
         """Build the dataset, unless it is current, and open it. `settings` are the flags of `shardwright build`.
 
-        The steps of a job array (`prepare=True`, or a `task_id` with `num_tasks`) have no dataset yet, and give None.
+        The steps of a job array (`prepare=True`, or a `task_id` with `num_tasks`) have no dataset yet, and return None.
         """
         from shardwright.registry.build.builder import build
         from shardwright.registry.build.settings import Settings
@@ -119,24 +119,24 @@ class Problem:
 
     @classmethod
     def declared_options(cls) -> dict[str, Option]:
+        """Return the type and default of each option."""
         return declared_options(cls, Problem)
 
     @classmethod
     def description(cls) -> str:
+        """Return the class's own docstring."""
         return inspect.cleandoc(vars(cls).get("__doc__") or "")
 
     def option_values(self) -> dict[str, Any]:
+        """Return the value of each option."""
         return {name: getattr(self, name) for name in self.declared_options()}
 
     def file_stem(self) -> str:
-        """What its files' names begin with: its name, and the options that are not at their default."""
+        """Return the start of its files' names: its name, and the options that are not at their default."""
         options = self.declared_options()
         return self.name + name_suffix({k: v for k, v in self.option_values().items() if v != options[k].default})
 
 
-def overrides(problem: Problem, method: str) -> bool:
-    return getattr(type(problem), method) is not getattr(Problem, method)
-
-
 def snake_case(name: str) -> str:
+    """Turn a class name such as ImdbReviews into imdb_reviews."""
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z0-9])", "_", name).lower()

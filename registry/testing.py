@@ -44,7 +44,7 @@ def check_problem(
     files: Mapping[str, Content] | None = None,
     **settings: Any,
 ) -> Dataset:
-    """Build a problem twice under `folder`, offline, and give the dataset.
+    """Build a problem twice under `folder`, offline, and return the dataset.
 
     `files` stand in for its downloads, by file name: see `write_source`. It fails unless every example fits the
     features and reads back, and a build in other processes gives the same bytes. `settings` go to `generate_data`.
@@ -59,9 +59,11 @@ def check_problem(
     for split in first.splits:
         for example in first.examples(split):
             first.decode(example)
-    settings["runner"] = _Elsewhere(Settings(workers=2))
+    settings["runner"] = _AlwaysInWorkers(Settings(workers=2))
     second: Dataset = problem.generate_data(root / "second", **settings)
-    hashes = [{file: file_sha256(data.locate(file)) for file in _files_of(data)} for data in (first, second)]
+    hashes = [
+        {file: file_sha256(data.locate(file)) for file in data.manifest.file_hashes()} for data in (first, second)
+    ]
     if differing := sorted({file for file, _ in hashes[0].items() ^ hashes[1].items()}):
         raise AssertionError(
             f"Two builds of {problem.name} differ in {', '.join(differing)}. Does the generator depend on the order of "
@@ -107,12 +109,8 @@ def _archive(suffix: str, members: Mapping[str, Content]) -> bytes:
     return output.getvalue()
 
 
-def _files_of(data: Dataset) -> list[str]:
-    return [*(shard.file for shard in data.manifest.shards), *data.manifest.vocabularies, *data.manifest.files]
-
-
-class _Elsewhere(LocalRunner):
-    """Other processes even for a small build: they hash strings differently, and have only what was sent to them."""
+class _AlwaysInWorkers(LocalRunner):
+    """Uses workers even for a small build: they hash strings differently, and have only what was sent to them."""
 
     def is_worth_using(self, tasks: int, size: int | None) -> bool:
         return True

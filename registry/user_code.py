@@ -17,13 +17,14 @@ from shardwright.registry.errors import UsageError, wrap_user_errors
 from shardwright.registry.features import Feature
 from shardwright.registry.features.schema import register_feature
 from shardwright.registry.plugin_loader import call_each
+from shardwright.registry.vocab.files import register_vocabs_in
 
 imported: dict[str, list[str]] = {}  # Each target, with the names that it registered. Workers import the same.
 _importing = threading.RLock()  # A cluster's worker runs tasks in threads.
 
 
 def import_user_code(target: str | os.PathLike[str]) -> list[str]:
-    """Import a .py file, a package's folder or a module, once, and give the names that it registers."""
+    """Import a .py file, a package's folder or a module, once, and return the names that it registers."""
     path = Path(target).expanduser()
     is_path = path.exists() or not re.fullmatch(r"\w+(\.\w+)*", os.fspath(target)) or path.suffix == ".py"
     key = str(path.resolve()) if is_path else os.fspath(target)
@@ -35,6 +36,7 @@ def import_user_code(target: str | os.PathLike[str]) -> list[str]:
             with wrap_user_errors(f"Importing {target}"):
                 module = _import_path(Path(key)) if is_path else _import_module(key)
             _register_features(module)
+            register_vocabs_in(vars(module).values())
             imported[key] = [
                 name
                 for name, claims in catalog.claims().items()

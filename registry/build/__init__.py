@@ -1,1 +1,5 @@
-"""From a problem to published shards. `builder` decides what to do, and `pipeline` runs the stages in order."""
+"""Building a dataset. Start at `builder.py`.
+
+A build has three objects: `Settings` is what the caller asked for, `Plan` is that resolved against the problem's
+declarations, and `Job` is what the tasks get.
+"""

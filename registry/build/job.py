@@ -1,22 +1,77 @@
-"""What every task of one build knows."""
+"""The job: what every task of one build gets."""
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from shardwright.registry import storage
-from shardwright.registry.build.pipeline.spool import Spool
-from shardwright.registry.build.recipe import Recipe
-from shardwright.registry.build.vocabs import VocabFile, encoder_of, real_vocab
+from shardwright.registry.build.execution.spool import Spool
+from shardwright.registry.build.plan import Plan
+from shardwright.registry.build.vocab_files import VocabFile, load_vocab_file, resolve_shared_vocab
 from shardwright.registry.context import Context
-from shardwright.registry.dataset.layout import Layout
 from shardwright.registry.errors import Error, UsageError, no_such
-from shardwright.registry.features import Feature, Text
+from shardwright.registry.features import Feature
 from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Fetcher, Files, Source
 from shardwright.registry.vocab import Encoder, Vocab
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """A plan, with all that depends on the data. A stage that learns more returns a new Job."""
+
+    plan: Plan
+    splits: list[str]  # Those to build now.
+    problem: Problem | None  # Sent only to the tasks that run its methods.
+    files: SourceFiles
+    workers: int
+    buffer_size: int
+    work_dir: str = ""  # Named after a hash of the inputs, so that only the same build resumes from it.
+    features: Mapping[str, Feature] = field(default_factory=dict)
+    vocabs: Mapping[Vocab, VocabFile] = field(default_factory=dict)  # Those that are ready.
+    untrained: Mapping[Vocab, str] = field(default_factory=dict)  # The others, each with a hash of its inputs.
+    infers: bool = False  # Whether values with no declared feature get an inferred one.
+    encodes_at_once: bool = False  # Whether a generator's task encodes its examples, or spools them raw.
+    task: str = ""  # The key of the task that is running.
+
+    @property
+    def spool(self) -> Spool:
+        """The files that tasks hand to one another."""
+        return Spool(storage.join(self.work_dir, "spool"), self.task)
+
+    def without_problem(self) -> Job:
+        """Drop the problem, for tasks that run none of its code."""
+        return dataclasses.replace(self, problem=None)
+
+    def problem_for_task(self) -> Problem:
+        """A copy of the problem, so that no task sees what another left on it; with `in_order`, the problem itself."""
+        assert self.problem is not None
+        return self.problem if self.plan.in_order else copy.copy(self.problem)
+
+    def context(self, **fields: Any) -> Context:
+        """Make the context that the problem's methods get."""
+        layout, tmp_dir = self.plan.layout, storage.tmp_dir(self.files.fetcher.tmp_dir)
+        return Context(
+            self.files, self.encoder, layout.name, layout.data_dir, tmp_dir, self.plan.seed, self.workers, **fields
+        )
+
+    def encoder(self, vocab: Vocab) -> Encoder:
+        """Load a vocabulary that is ready."""
+        ready = self.vocabs.get(resolve_shared_vocab(vocab, {}))
+        if ready is None:
+            raise UsageError(
+                f"{vocab} is not ready. A generator can use a vocabulary that one of the features holds, and that is "
+                "either a file or trained on vocab_text(context)."
+            )
+        return load_vocab_file(ready)
+
+    def load_features(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
+        """Give features their encoders."""
+        return {name: feature.attach_encoders(self.encoder) for name, feature in features.items()}
 
 
 class SourceFiles(Mapping[str, Files]):
@@ -25,9 +80,10 @@ class SourceFiles(Mapping[str, Files]):
     def __init__(self, sources: dict[str, Source], fetcher: Fetcher, dataset: str) -> None:
         self.sources, self.fetcher, self.dataset = sources, fetcher, dataset
         self.fetched: dict[str, Files] = {}
-        self.hashes: dict[str, str] | None = None  # Set once planning is over, after which no other source counts.
+        self.hashes: dict[str, str] | None = None  # Set by `freeze`.
 
     def fetch(self, names: Mapping[str, Source], rehash: bool = False) -> None:
+        """Fetch those of the named sources that this process does not have yet."""
         wanted = {name: self.sources[name] for name in names if name not in self.fetched}
         for name, files in self.fetcher.fetch(wanted, dataset=self.dataset, rehash=rehash).items():
             if self.hashes is not None and files.sha256 != self.hashes[name]:
@@ -36,12 +92,23 @@ class SourceFiles(Mapping[str, Files]):
                 )
             self.fetched[name] = files
 
+    def freeze(self) -> None:
+        """Fix the build's sources as those fetched so far, with their present content."""
+        self.hashes = {name: self.fetched[name].sha256 for name in self.sources if name in self.fetched}
+
+    def check_unchanged(self) -> None:
+        """Fail if a local source has changed since it was fetched."""
+        local = {name: source for name, source in self.sources.items() if source.paths and name in self.fetched}
+        for name, files in self.fetcher.fetch(local, dataset=self.dataset).items():
+            if files.sha256 != self.fetched[name].sha256:
+                raise Error(f"The source {name!r} of {self.dataset} changed while it was read. Run the build again.")
+
     def __getitem__(self, name: str) -> Files:
         if name not in self.sources:
             raise no_such(self.dataset, "source", name, self.sources)
         if self.hashes is not None and name not in self.hashes:
             raise UsageError(
-                f"The source {name!r} is used outside its splits {self.sources[name].splits}. Add to them."
+                f"The source {name!r} is used outside its splits {self.sources[name].splits}. Add this split to them."
             )
         if name not in self.fetched:
             self.fetch({name: self.sources[name]})
@@ -57,7 +124,7 @@ class SourceFiles(Mapping[str, Files]):
         return len(list(iter(self)))
 
     def __getstate__(self) -> dict[str, Any]:
-        """Files in a bucket are the same for all, so no worker reads them whole just to hash them again."""
+        """Keep the files in buckets: they are the same for all, so no worker need read them to hash them again."""
         remote = {name: files for name, files in self.fetched.items() if all(map(storage.is_remote, files.paths))}
         return vars(self) | {"fetched": remote, "fetcher": self.fetcher.resolved()}
 
@@ -65,41 +132,3 @@ class SourceFiles(Mapping[str, Files]):
         vars(self).update(state)
         tmp_dir = storage.tmp_dir(self.fetcher.tmp_dir)
         self.fetched = {name: files.with_tmp_dir(tmp_dir) for name, files in self.fetched.items()}
-
-
-@dataclass(frozen=True)
-class Job:
-    layout: Layout
-    recipe: Recipe
-    files: SourceFiles
-    workers: int
-    buffer_size: int
-    problem: Problem | None  # Only the tasks that run its methods are sent it.
-    staging: str = ""
-    features: Mapping[str, Feature] = field(default_factory=dict)
-    vocabs: Mapping[Vocab, VocabFile] = field(default_factory=dict)  # Those that are ready.
-    infers: bool = False  # Whether values with no feature get one.
-    encodes_at_once: bool = False  # Whether a generator's task encodes its own examples, or spools them raw.
-
-    @property
-    def spool(self) -> Spool:
-        return Spool(storage.join(self.staging, "spool"))
-
-    def context(self, **fields: Any) -> Context:
-        name, data_dir, tmp_dir = self.layout.name, self.layout.data_dir, storage.tmp_dir(self.files.fetcher.tmp_dir)
-        return Context(self.files, self.encoder, name, data_dir, tmp_dir, self.recipe.seed, self.workers, **fields)
-
-    def encoder(self, vocab: Vocab) -> Encoder:
-        ready = self.vocabs.get(real_vocab(vocab, {}))
-        if ready is None:
-            raise UsageError(
-                f"{vocab} is not ready. A generator can use a vocabulary that one of the features holds, and that is "
-                "a file or is learnt from vocab_text(context)."
-            )
-        return encoder_of(ready)
-
-    def loaded(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
-        return {
-            name: feature.using(self.encoder(feature.vocab)) if isinstance(feature, Text) and feature.vocab else feature
-            for name, feature in features.items()
-        }

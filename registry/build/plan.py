@@ -1,20 +1,20 @@
-"""What a build is asked to make. Working this out reads no source and writes nothing."""
+"""The plan: a problem's declarations, with the caller's settings applied. Making one reads and writes no data."""
 
 from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast, get_args
 
 from shardwright.registry import storage
 from shardwright.registry._util.hashes import json_sha256
 from shardwright.registry.build.fingerprint import code_hash
-from shardwright.registry.build.recipe import Recipe
 from shardwright.registry.build.settings import Settings
-from shardwright.registry.build.vocabs import Lenders, with_real_vocabs
-from shardwright.registry.dataset.layout import Layout
-from shardwright.registry.dataset.manifest import Manifest
+from shardwright.registry.build.vocab_files import VocabOwners, resolve_shared_vocabs
+from shardwright.registry.dataset.layout import MAX_SHARDS, Layout
+from shardwright.registry.dataset.manifest import Dealing, Fingerprint, Manifest, ProblemEntry, RecordSettings
 from shardwright.registry.errors import UsageError, no_such, short_repr, wrap_user_errors
 from shardwright.registry.features import Feature
 from shardwright.registry.features.schema import check_features, feature_to_json, register_feature
@@ -22,69 +22,170 @@ from shardwright.registry.options import as_json
 from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Source
 
+_NOT_FOR_TASKS = ("problem", "settings", "features", "vocab_owners")
+
 
 class Plan:
+    """What a build is to make, and how."""
+
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self.problem, self.settings = problem, settings
-        self.lenders: Lenders = {}
+        self.vocab_owners: VocabOwners = {}
         with wrap_user_errors(f"Reading what {problem.name} declares"):
             self.layout = Layout(storage.data_dir(settings.data_dir), settings.name or problem.file_stem())
-            self.recipe = Recipe.of(problem, settings)
-            self.sources = checked_sources(problem.sources)
-            self.features = self.checked_features(problem.features)
-        known = self.recipe.shards
+            self._resolve_record_settings(problem, settings)
+            self._read_switches(problem)
+            self.sources = resolve_sources(problem.sources)
+            self.features = self.resolve_features(problem.features)
         for split in settings.splits or ():
-            if split not in known:
-                raise no_such(problem.name, "split", split, known)
-        whole = not settings.splits or self.recipe.splits_are_coupled
-        self.splits = [split for split in known if whole or split in (settings.splits or ())]
+            if split not in self.shards:
+                raise no_such(problem.name, "split", split, self.shards)
+        wanted = self.shards if self.splits_are_coupled else settings.splits or self.shards
+        self.splits = [split for split in self.shards if split in wanted]
         self.fingerprint = self._fingerprint()  # Now, before any of the problem's methods can fill a cache.
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the caller's objects, which may not pickle. Tasks find what they need of those in their Job."""
+        return {name: value for name, value in vars(self).items() if name not in _NOT_FOR_TASKS}
+
+    def _resolve_record_settings(self, problem: Problem, settings: Settings) -> None:
+        """Set an attribute for each key of `RecordSettings`."""
+        if not isinstance(problem.splits, Mapping) or not problem.splits:
+            raise UsageError(
+                f'`splits` maps each split to its number of shards, as in {{"train": 4}}; '
+                f"got {short_repr(problem.splits)}."
+            )
+        # Vocabularies are trained on this split, and others are held out of it.
+        self.train = "train" if "train" in problem.splits else next(iter(problem.splits))
+        self.holdout = _resolve_holdout(problem, settings, self.train)
+        self.holdout_key = settings.holdout_key or problem.holdout_key
+        self.shards = dict(problem.splits) | ({self.train: settings.shards} if settings.shards else {})
+        self.shards |= {split: 1 for split in self.holdout if split not in self.shards}
+        self.shard_size = int(settings.shard_size) if settings.shard_size else None
+        is_resharded = problem.dealing == "by_part" and (settings.shards or settings.shard_size)
+        self.dealing: Dealing = "round_robin" if is_resharded else problem.dealing
+        self.seed = settings.seed
+        self.shuffle = problem.shuffle if settings.shuffle is None else settings.shuffle
+        self.compression = settings.compression
+        self.max_cases = settings.max_cases
+        self.max_length = settings.max_length
+        self.dedupe = settings.dedupe
+        self.pack = settings.pack
+        self.packed_length = None if settings.pack else problem.packed_length
+        self.packed_spacing = problem.packed_spacing
+        self._check_record_settings()
+
+    def _check_record_settings(self) -> None:
+        for split, count in self.shards.items():
+            if not isinstance(split, str) or not re.fullmatch(r"\w+", split, re.ASCII):
+                raise UsageError(f"{split!r} cannot name a split. Use letters, digits and _.")
+            if not isinstance(count, int) or not 1 <= count <= MAX_SHARDS:
+                raise UsageError(f"The split {split} needs from 1 to {MAX_SHARDS:,} shards, not {count!r}.")
+        if self.dealing not in get_args(Dealing):
+            raise UsageError(f"`dealing` must be one of {', '.join(get_args(Dealing))}, not {self.dealing!r}.")
+        if self.dealing == "across_splits" and (self.shard_size or self.holdout):
+            raise UsageError(
+                "This problem's splits follow from its numbers of shards, so it takes no shard size or holdout."
+            )
+        if self.holdout_key and not self.holdout:
+            raise UsageError("A holdout key needs a holdout, such as --holdout 0.05.")
+
+    def _read_switches(self, problem: Problem) -> None:
+        """Note which optional behaviour the problem uses. Most of it exists to reproduce T2T's records."""
+
+        def overrides(method: str) -> bool:
+            return getattr(type(problem), method) is not getattr(Problem, method)
+
+        self.in_order = problem.in_order
+        self.infers_other_features = problem.infer_other_features
+        self.has_parts = overrides("parts")
+        self.has_describe = overrides("describe")
+        self.has_linked_sources = overrides("linked_sources")
+        self.has_vocab_text = overrides("vocab_text")
+        self.writes_own_shards = overrides("write_shards")
+
+    def _fingerprint(self) -> Fingerprint:
+        """What `describe` returns is left out, since it follows from the code and the sources."""
+        features = [[name, feature_to_json(name, feature)] for name, feature in self.features.items()]
+        return Fingerprint(
+            options=json_sha256(as_json(self.problem.option_values())),
+            features=json_sha256(features),
+            code=code_hash(self.problem),
+        )
 
     @property
     def name(self) -> str:
+        """The stem of the build's files."""
         return self.layout.name
 
-    def checked_features(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
+    @property
+    def record_settings(self) -> RecordSettings:
+        """The settings that shape the records, as the manifest keeps them."""
+        return cast(RecordSettings, {key: getattr(self, key) for key in RecordSettings.__annotations__})
+
+    @property
+    def splits_are_coupled(self) -> bool:
+        """Whether one split cannot be built without the others."""
+        return bool(self.holdout or self.dedupe or self.dealing == "across_splits")
+
+    @property
+    def needs_resharding(self) -> bool:
+        """Whether records can be assigned to shards only once all are known."""
+        return bool(self.dedupe or self.shard_size)
+
+    def generated_by(self, split: str) -> str:
+        """The split whose generator yields the examples of `split`."""
+        return self.train if split in self.holdout or self.dealing == "across_splits" else split
+
+    def lanes(self, split: str) -> int:
+        """The number of shards that the records of `split` go round."""
+        if self.dealing == "by_part":
+            return 1
+        return sum(self.shards.values()) if self.dealing == "across_splits" else self.shards[split]
+
+    def sources_for(self, splits: list[str], among: Mapping[str, Source] | None = None) -> dict[str, Source]:
+        """Select the sources that `splits` need, by default from the declared ones."""
+        generators = set(map(self.generated_by, splits))
+        sources = self.sources if among is None else among
+        return {name: source for name, source in sources.items() if source.needed_by(generators)}
+
+    def resolve_features(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
+        """Check and register features, and replace each `VocabOf` with the vocabulary that it names."""
         check_features(features)
         for feature in features.values():
             register_feature(type(feature))
-        return with_real_vocabs(features, self.lenders)
+        return resolve_shared_vocabs(features, self.vocab_owners)
 
-    def sources_for(self, splits: list[str], among: Mapping[str, Source] | None = None) -> dict[str, Source]:
-        streams = {self.recipe.stream_of(split) for split in splits}
-        sources = self.sources if among is None else among
-        return {name: source for name, source in sources.items() if source.needed_by(streams)}
-
-    def _fingerprint(self) -> dict[str, str | None]:
-        """What `describe` gives needs no place here: it follows from the code and the sources."""
-        features = [[name, feature_to_json(name, feature)] for name, feature in self.features.items()]
-        return {
-            "options": json_sha256(as_json(self.problem.option_values())),
-            "features": json_sha256(features),
-            "code": code_hash(self.problem),
-        }
+    checked_features = resolve_features
 
     def empty_manifest(self) -> Manifest:
+        """Make the part of the manifest that is known before building."""
         problem = self.problem
-        about = {"name": type(problem).name, "version": str(problem.version), "description": problem.description()}
-        about |= {"homepage": problem.homepage, "citation": problem.citation, "license": problem.license}
+        about = ProblemEntry(
+            name=type(problem).name,
+            version=str(problem.version),
+            description=problem.description(),
+            homepage=problem.homepage,
+            citation=problem.citation,
+            license=problem.license,
+        )
         return Manifest(
             name=self.name,
             problem=about,
             features={},
             splits={},
-            compression=self.recipe.compression,
-            options=_without_folders(as_json(problem.option_values())),
-            settings=dataclasses.asdict(self.recipe),
+            compression=self.compression,
+            options=_hide_folders(as_json(problem.option_values())),
+            settings=self.record_settings,
             fingerprint=self.fingerprint,
         )
 
 
-def checked_sources(sources: Mapping[str, Source]) -> dict[str, Source]:
-    """With absolute paths, since a worker may run in another folder."""
+def resolve_sources(sources: Mapping[str, Source]) -> dict[str, Source]:
+    """Check sources and make their paths absolute, since a worker may run in another folder."""
     if not isinstance(sources, Mapping) or not all(isinstance(source, Source) for source in sources.values()):
         raise UsageError(
-            f'`sources` maps names to Sources, as in {{"text": Source(path="a.txt")}}; not {short_repr(sources)}.'
+            f'`sources` maps names to Sources, as in {{"text": Source(path="a.txt")}}; got {short_repr(sources)}.'
         )
     return {
         name: dataclasses.replace(source, path=list(map(storage.normalize, source.paths))) if source.paths else source
@@ -92,12 +193,28 @@ def checked_sources(sources: Mapping[str, Source]) -> dict[str, Source]:
     }
 
 
-def _without_folders(value: Any) -> Any:
-    """Absolute paths and URLs cut to their last part: they would tie the manifest to a machine, or leak a password."""
+def _resolve_holdout(problem: Problem, settings: Settings, train: str) -> dict[str, float]:
+    asked = problem.holdout if settings.holdout is None else settings.holdout
+    holdout = dict(sorted(asked.items())) if isinstance(asked, Mapping) else {"dev": asked}
+    if not all(isinstance(share, float) and share > 0 for share in holdout.values()) or sum(holdout.values()) >= 1:
+        raise UsageError(f"A holdout's fractions must be above 0 and add up to less than 1; got {holdout}.")
+    for split in holdout:
+        if split == train or (split in problem.splits and split not in problem.holdout):
+            raise UsageError(
+                f"{problem.name} has a {split} split of its own. Hold out another, as in --holdout valid=0.05."
+            )
+    if omitted := (problem.holdout.keys() & problem.splits.keys()) - holdout.keys():
+        split = min(omitted)
+        raise UsageError(f"The {split} split of {problem.name} is held out, so the holdout must give its fraction too.")
+    return holdout
+
+
+def _hide_folders(value: Any) -> Any:
+    """Cut absolute paths and URLs to their last part: they would tie the manifest to a machine, or leak a password."""
     if isinstance(value, dict):
-        return {key: _without_folders(item) for key, item in value.items()}
+        return {key: _hide_folders(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_without_folders, value))
+        return list(map(_hide_folders, value))
     if isinstance(value, str) and len(value) > 1 and (os.path.isabs(value) or storage.is_remote(value)):
         return ".../" + storage.basename(storage.normalize(value.partition("?")[0]))
     return value

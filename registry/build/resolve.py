@@ -1,4 +1,4 @@
-"""Before any task runs: fetch the sources, settle the features, find the vocabularies, and name the staging."""
+"""From a plan to a job: fetch the sources, settle the features, find the vocabularies and set up the work folder."""
 
 from __future__ import annotations
 
@@ -7,127 +7,160 @@ import dataclasses
 import json
 import logging
 import shutil
-from typing import Any
+from collections.abc import Callable
 
 from shardwright.registry import storage
 from shardwright.registry._util.hashes import json_sha256
 from shardwright.registry._util.units import format_size
+from shardwright.registry.build.execution import job_array
+from shardwright.registry.build.execution.tasks import clean_up
 from shardwright.registry.build.job import Job, SourceFiles
-from shardwright.registry.build.plan import Plan, checked_sources
-from shardwright.registry.build.vocabs import VocabFile, check_file_names, find_vocab, vocabs_of
-from shardwright.registry.dataset.manifest import Manifest
+from shardwright.registry.build.plan import Plan, resolve_sources
+from shardwright.registry.build.publish import clear_work_dirs
+from shardwright.registry.build.vocab_files import VocabFile, check_file_names, find_vocab
+from shardwright.registry.dataset.manifest import Manifest, SourceEntry
 from shardwright.registry.errors import Error, wrap_user_errors
-from shardwright.registry.problem import overrides
+from shardwright.registry.features.vocabs import vocabs_of
+from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Source
 from shardwright.registry.vocab import Vocab, vocab_to_json
 
 log = logging.getLogger("shardwright")
-LEARNT = "learnt.json"  # The manifest entries of vocabularies that were learnt ahead of their build.
+
+TRAINED_AHEAD = "learnt.json"  # In the work folder: the manifest entries of vocabularies trained before their build.
 
 
-class Preparation:
-    def __init__(self, plan: Plan, splits: list[str], old: Manifest | None) -> None:
-        self.plan, self.splits, self._old = plan, splits, old
-        settings = plan.settings
-        job = fetch_sources(plan, splits)
-        self.files = job.files
-        features = plan.features
-        if overrides(plan.problem, "describe"):
-            with wrap_user_errors(f"describe of {plan.name}"):
-                features = plan.checked_features(copy.copy(plan.problem).describe(job.context()))
-        check_file_names(vocabs_of(features), plan.name)
-        found = {
-            vocab: find_vocab(vocab, plan.layout, settings.force and vocab not in plan.lenders)
-            for vocab in vocabs_of(features)
-        }
-        self.unlearnt = [vocab for vocab, ready in found.items() if ready is None]
-        if set(self.unlearnt) - plan.lenders.keys():
-            _fetch(plan, job, [plan.recipe.train])
-        self.files.hashes = {name: self.files[name].sha256 for name in self.files.sources if name in self.files.fetched}
-        vocabs = {vocab: self._with_origin(ready) for vocab, ready in found.items() if ready}
-        inputs = [plan.empty_manifest().to_json(), splits, self.files.hashes, [v.sha256 for v in vocabs.values()]]
-        self.job = dataclasses.replace(
-            job,
-            staging=plan.layout.work(json_sha256(inputs)[:16]),
-            features=features,
-            vocabs=vocabs,
-            infers=not features or plan.problem.infer_other_features,
-        )
-
-    def origin(self, vocab: Vocab) -> str:
-        """A hash of what `vocab` would be learnt from now."""
-        plan, recipe = self.plan, self.plan.recipe
-        known = {**(self._old.sources if self._old else {}), **self.source_entries()}
-        sources = {name: known.get(name) for name in plan.sources_for([recipe.train])}
-        declared = [plan.problem.version, plan.fingerprint["options"], plan.fingerprint["code"], vocab_to_json(vocab)]
-        return json_sha256([sources, declared, recipe.holdout, recipe.holdout_key])
-
-    def _with_origin(self, ready: VocabFile) -> VocabFile:
-        noted = self.plan.layout.work(LEARNT)
-        known = {
-            **(self._old.vocabularies if self._old else {}),
-            **(json.loads(storage.read(noted)) if storage.exists(noted) else {}),
-        }
-        before = known.get(ready.file or "")
-        if not before or before["sha256"] != ready.sha256 or not before["learnt_from"]:
-            return ready
-        if before["learnt_from"] != self.origin(ready.vocab):
-            log.warning(
-                "Keeping %s, which was learnt from other data, code or settings. --force learns it again.", ready.file
-            )
-        return dataclasses.replace(ready, learnt_from=before["learnt_from"])
-
-    def source_entries(self) -> dict[str, dict[str, Any]]:
-        return {
-            name: {"sha256": files.sha256, "size": files.size} | ({} if name in self.plan.sources else {"linked": True})
-            for name, files in sorted(self.files.fetched.items())
-        }
-
-    def check_sources_unchanged(self) -> None:
-        used = {
-            name: source for name, source in self.files.sources.items() if source.paths and name in self.files.fetched
-        }
-        for name, files in self.files.fetcher.fetch(used, dataset=self.plan.name).items():
-            if files.sha256 != self.files[name].sha256:
-                raise Error(f"The source {name!r} of {self.plan.name} changed while it was read. Run the build again.")
-
-
-def fetch_sources(plan: Plan, splits: list[str]) -> Job:
-    """The beginning of a job: it has the sources that `splits` need."""
-    job = new_job(plan)
-    _fetch(plan, job, splits)
-    return job
-
-
-def new_job(plan: Plan) -> Job:
-    settings = plan.settings
-    files = SourceFiles(dict(plan.sources), settings.fetcher, plan.name)
-    return Job(
-        plan.layout, plan.recipe, files, settings.worker_count(), settings.buffer_size(), copy.copy(plan.problem)
+def resolve(
+    plan: Plan, splits: list[str], old: Manifest | None, train_shared: Callable[[Problem], None] | None = None
+) -> Job:
+    """Make the job that builds `splits`. `train_shared` is called with each problem whose vocabulary is missing."""
+    job = fetch_sources(plan, splits)
+    features = plan.features
+    if plan.has_describe:
+        with wrap_user_errors(f"describe of {plan.name}"):
+            features = plan.resolve_features(copy.copy(plan.problem).describe(job.context()))
+    check_file_names(vocabs_of(features), plan.name)
+    found: dict[Vocab, VocabFile | None] = {}
+    for vocab in vocabs_of(features):
+        owner = plan.vocab_owners.get(vocab)
+        found[vocab] = find_vocab(vocab, plan.layout, plan.settings.force and owner is None)
+        if found[vocab] is None and owner is not None and train_shared:
+            train_shared(owner)
+            found[vocab] = find_vocab(vocab, plan.layout, False)
+    untrained = [vocab for vocab, ready in found.items() if ready is None]
+    if set(untrained) - plan.vocab_owners.keys():
+        _fetch(job, [plan.train])
+    job.files.freeze()
+    vocabs = {vocab: _with_recorded_inputs(ready, job, old) for vocab, ready in found.items() if ready}
+    inputs = [plan.empty_manifest().to_json(), splits, job.files.hashes, [ready.sha256 for ready in vocabs.values()]]
+    return dataclasses.replace(
+        job,
+        work_dir=plan.layout.work(json_sha256(inputs)[:16]),
+        features=features,
+        vocabs=vocabs,
+        untrained={vocab: _hash_vocab_inputs(vocab, job, old) for vocab in untrained},
+        infers=not features or plan.infers_other_features,
     )
 
 
-def linked_sources(plan: Plan, job: Job, splits: list[str]) -> dict[str, Source]:
-    """Fetch the declared sources, and give those that they name."""
+def fetch_sources(plan: Plan, splits: list[str]) -> Job:
+    """Make the beginning of a job, which has only the sources that `splits` need."""
+    job = new_job(plan, splits)
+    _fetch(job, splits)
+    return job
+
+
+def new_job(plan: Plan, splits: list[str]) -> Job:
+    """Make a job that has fetched nothing yet."""
+    settings = plan.settings
+    return Job(
+        plan=plan,
+        splits=splits,
+        problem=copy.copy(plan.problem),
+        files=SourceFiles(dict(plan.sources), settings.fetcher, plan.name),
+        workers=settings.worker_count(),
+        buffer_size=settings.buffer_size(),
+    )
+
+
+def find_linked_sources(job: Job, splits: list[str]) -> dict[str, Source]:
+    """Fetch the declared sources, and return the further ones that their content names."""
+    plan = job.plan
     job.files.fetch(plan.sources_for(splits), plan.settings.check)
     with wrap_user_errors(f"linked_sources of {plan.name}"):
-        return checked_sources(copy.copy(plan.problem).linked_sources(job.context()))
+        return resolve_sources(copy.copy(plan.problem).linked_sources(job.context()))
 
 
-def _fetch(plan: Plan, job: Job, splits: list[str]) -> None:
-    linked = linked_sources(plan, job, splits)
+def _fetch(job: Job, splits: list[str]) -> None:
+    linked = find_linked_sources(job, splits)
     job.files.sources |= linked
-    job.files.fetch(plan.sources_for(splits, among=linked), plan.settings.check)
+    job.files.fetch(job.plan.sources_for(splits, among=linked), job.plan.settings.check)
 
 
-def warn_of_space(plan: Plan, needed: int, what: str) -> None:
+def source_entries(job: Job) -> dict[str, SourceEntry]:
+    """Describe the fetched sources for the manifest."""
+    entries = {name: SourceEntry(sha256=f.sha256, size=f.size) for name, f in sorted(job.files.fetched.items())}
+    for name in entries.keys() - job.plan.sources.keys():
+        entries[name]["linked"] = True
+    return entries
+
+
+def _hash_vocab_inputs(vocab: Vocab, job: Job, old: Manifest | None) -> str:
+    """Hash all that `vocab` would be trained from now."""
+    plan = job.plan
+    known = {**(old.sources if old else {}), **source_entries(job)}
+    sources = {name: known.get(name) for name in plan.sources_for([plan.train])}
+    declared = [plan.problem.version, plan.fingerprint["options"], plan.fingerprint["code"], vocab_to_json(vocab)]
+    return json_sha256([sources, declared, plan.holdout, plan.holdout_key])
+
+
+def _with_recorded_inputs(ready: VocabFile, job: Job, old: Manifest | None) -> VocabFile:
+    """Carry over what an existing vocabulary was trained from, and warn if that has changed."""
+    ahead = job.plan.layout.work(TRAINED_AHEAD)
+    known = {**(old.vocabularies if old else {}), **(json.loads(storage.read(ahead)) if storage.exists(ahead) else {})}
+    before = known.get(ready.file or "")
+    if not before or before["sha256"] != ready.sha256 or not before["learnt_from"]:
+        return ready
+    if before["learnt_from"] != _hash_vocab_inputs(ready.vocab, job, old):
+        log.warning("Keeping %s, which was trained on other data, code or settings. --force retrains it.", ready.file)
+    return dataclasses.replace(ready, learnt_from=before["learnt_from"])
+
+
+def open_work_dir(job: Job) -> Job:
+    """Keep the finished tasks that the job can resume from, delete other work, and copy in given vocabularies."""
+    plan, settings = job.plan, job.plan.settings
+    array = None if settings.prepare else job_array.find(plan.layout)
+    finishes_array = array is not None and array.work_dir == job.work_dir
+    if array and not finishes_array and not settings.force:
+        raise Error(
+            f"A job array of {plan.name} was prepared with other flags, code or sources. Finish it with those, or "
+            "discard its work with --force or a new --prepare."
+        )
+    # Generators that share one stream of random numbers cannot resume, nor should untracked inputs under --force.
+    starts_over = plan.in_order or (settings.force and not plan.sources and not finishes_array)
+    clear_work_dirs(plan.layout, keep=None if starts_over else job.work_dir)
+    # The tasks of a job array hold no lock, so some may be running now, and none of their files may be deleted.
+    if progress := job_array.array_progress(plan.layout):
+        log.info("The job array of %s: %s.", plan.name, progress)
+        finished = progress.parts - len(progress.missing_parts)
+    else:
+        finished = clean_up(job)
+    if finished:
+        caveat = "" if plan.sources else " Its inputs are not tracked: if they changed, use --force."
+        log.info("%s: resuming after %d finished tasks.%s", plan.name, finished, caveat)
+    warn_if_disk_is_short(plan, 2 * sum(f.size for f in job.files.fetched.values()), "its work files and shards")
+    vocabs = dict(job.vocabs)
+    for vocab, ready in vocabs.items():
+        if ready.file and ready.location and ready.location != plan.layout.path(ready.file):
+            storage.copy(ready.location, copied := storage.join(job.work_dir, ready.file))
+            vocabs[vocab] = dataclasses.replace(ready, location=copied)
+    return dataclasses.replace(job, vocabs=vocabs)
+
+
+def warn_if_disk_is_short(plan: Plan, needed: int, purpose: str) -> None:
+    """Warn if a local data_dir has fewer than `needed` bytes free."""
     folder = plan.layout.data_dir
     if not storage.is_remote(folder) and (free := shutil.disk_usage(folder).free) < needed:
         log.warning(
-            "%s needs about %s for %s, and %s has %s free.",
-            plan.name,
-            format_size(needed),
-            what,
-            folder,
-            format_size(free),
+            f"{plan.name} needs about {format_size(needed)} for {purpose}, and {folder} has {format_size(free)} free."
         )

@@ -20,7 +20,10 @@ _PROCESS_SIZE = 160 * MB  # Python, its libraries and one batch on its way throu
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The keyword arguments of `generate_data`. None leaves a choice to the problem or the environment."""
+    """What a caller asks of a build: the keyword arguments of `generate_data`.
+
+    None leaves a choice to the problem or the environment.
+    """
 
     data_dir: Location | None = None
     tmp_dir: Location | None = None
@@ -58,6 +61,7 @@ class Settings:
 
     @classmethod
     def of(cls, **given: Any) -> Settings:
+        """Make settings from keyword arguments, with a hint for an unknown one."""
         known = [field.name for field in dataclasses.fields(cls)]
         if name := next((name for name in given if name not in known), None):
             raise UsageError(
@@ -84,10 +88,11 @@ class Settings:
 
     @property
     def fetcher(self) -> Fetcher:
+        """A fetcher with these settings' tmp_dir, mirror and offline mode."""
         return Fetcher(self.tmp_dir, self.offline, self.mirror, self.trust_local)
 
     def worker_count(self) -> int:
-        """As asked; else the cores that this process may use, or as many as fit in `memory`."""
+        """Return `workers`, or else the number of usable cores, limited to as many as fit in `memory`."""
         if self.workers:
             return self.workers
         import loky
@@ -96,6 +101,6 @@ class Settings:
         return max(1, min(cores, int(self.memory) // (_PROCESS_SIZE + 64 * MB))) if self.memory else cores
 
     def buffer_size(self) -> int:
-        """How many bytes of records one worker may hold. Sorting them takes up to four times as much."""
+        """Return how many bytes of records one worker may hold. Sorting them takes up to four times as much."""
         share = int(self.memory) // self.worker_count() if self.memory else 512 * MB
         return max(share - _PROCESS_SIZE, share // 8) // 4

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from shardwright.registry import storage
 from shardwright.registry._util.lazy import np, pa
-from shardwright.registry.build.pipeline.batching import batches
+from shardwright.registry.build.batching import batch_examples
 from shardwright.registry.build.settings import DEFAULT_SEED, Settings
 from shardwright.registry.errors import UsageError
 from shardwright.registry.features import Batch
@@ -31,21 +31,21 @@ Paths = storage.Location | Sequence[storage.Location]
 def generate_files(
     generator: Iterable[Any], filenames: Paths, max_cases: int | None = None, cycle_every_n: int = 1
 ) -> int:
-    """Deal a generator's dicts round robin over TFRecord files, `cycle_every_n` in a row to each. Gives their number.
+    """Write a generator's dicts round robin to TFRecord files, `cycle_every_n` in a row to each, and count them.
 
     Each feature gets one type over all examples, so no file appears before the generator has ended. A name in .gz is
     GZIP, and in .zz ZLIB. A `max_cases` of 0 or None is no limit.
     """
-    locations = _locations(filenames)
+    locations = _check_filenames(filenames)
     if cycle_every_n < 1 or (max_cases or 0) < 0:
         raise UsageError("cycle_every_n must be 1 or more, and max_cases 0 or more.")
-    scratch = _scratch(locations[0])
-    with tempfile.TemporaryFile(dir=scratch) as raw, tempfile.TemporaryFile(dir=scratch) as dealt:
+    scratch = _scratch_folder(locations[0])
+    with tempfile.TemporaryFile(dir=scratch) as raw, tempfile.TemporaryFile(dir=scratch) as assigned:
         types: dict[str, ItemType] = {}
         held, count = [], 0
         offsets: list[list[int]] = [[] for _ in locations]
         try:
-            for batch, _ in batches(generator, max_cases or None):
+            for batch, _ in batch_examples(generator, max_cases or None):
                 batch = batch[: max_cases - count] if max_cases else batch
                 for name, values in batch.columns.items():
                     types[name] = locate_bad_value(name, values, partial(_type_after, types.get(name, "empty")))
@@ -53,29 +53,29 @@ def generate_files(
                 count += len(batch)
             total = count
             for count, offset in held:
-                records = _records(_get(raw, offset), types)
+                records = _encode(_get(raw, offset), types)
                 owners = np.arange(count, count + len(records)) // cycle_every_n % len(locations)
                 for owner in np.unique(owners).tolist():
-                    offsets[owner].append(_put(dealt, records.filter(owners == owner)))
+                    offsets[owner].append(_put(assigned, records.filter(owners == owner)))
         except BadValue as error:
             raise error.located(f"the generator for {locations[0]}", count + error.row) from error.__cause__
         for location, own in zip(locations, offsets, strict=True):
-            write_framed((_get(dealt, offset) for offset in own), location, compression_by_name(location))
+            write_framed((_get(assigned, offset) for offset in own), location, compression_by_name(location))
     return total
 
 
 def shuffle_dataset(filenames: Paths, seed: int = DEFAULT_SEED, memory: int | str | None = None) -> None:
     """Shuffle the records within each file, in place and in bounded memory. A file keeps its compression."""
     buffer_size = Settings(memory=memory, workers=1).buffer_size()
-    for number, location in enumerate(_locations(filenames)):
+    for number, location in enumerate(_check_filenames(filenames)):
         if not storage.exists(location):
             raise UsageError(f"There is no file {location} to shuffle.")
         compression = compression_by_content(storage.read(location, 0, HEADER))
-        shuffled = in_key_order(_keyed(location, seed, str(number)), buffer_size, _scratch(location))
+        shuffled = in_key_order(_read_with_keys(location, seed, str(number)), buffer_size, _scratch_folder(location))
         write_framed(shuffled, location, compression)
 
 
-def _keyed(location: str, seed: int, stream: str) -> Iterator[Keyed]:
+def _read_with_keys(location: str, seed: int, stream: str) -> Iterator[Keyed]:
     count = 0
     for block in read_blocks(location):
         keys = shuffle_keys(seed, stream, np.arange(count, count + len(block.records)))
@@ -83,7 +83,7 @@ def _keyed(location: str, seed: int, stream: str) -> Iterator[Keyed]:
         count += len(block.records)
 
 
-def _records(batch: Batch, types: dict[str, ItemType]) -> Binaries:
+def _encode(batch: Batch, types: dict[str, ItemType]) -> Binaries:
     columns = {
         name: locate_bad_value(name, values, partial(_column, KINDS[types[name]]))
         for name, values in batch.columns.items()
@@ -96,7 +96,7 @@ def _type_after(before: ItemType, values: Values) -> ItemType:
 
 
 def _column(kind: Kind, values: Values) -> Column:
-    """With a null for each example that lacks the key."""
+    """Make a column, with a null for each example that lacks the key."""
     values = as_list(values)
     missing = np.array([value is None for value in values])
     present = flatten([value for value in values if value is not None]).column(kind)
@@ -114,15 +114,15 @@ def _get(file: IO[bytes], offset: int) -> Any:
     return pickle.load(file)
 
 
-def _locations(filenames: Paths) -> list[str]:
+def _check_filenames(filenames: Paths) -> list[str]:
     locations = list(map(storage.normalize, [filenames] if isinstance(filenames, str | os.PathLike) else filenames))
     if not locations or len(set(locations)) < len(locations):
         raise UsageError("Give one or more file names, each once.")
     return locations
 
 
-def _scratch(location: str) -> str:
-    """Beside the output, since the system's temporary folder may be small, or in memory."""
+def _scratch_folder(location: str) -> str:
+    """Use the output's folder, since the system's temporary folder may be small, or in memory."""
     folder = storage.tmp_dir() if storage.is_remote(location) else os.path.dirname(location)
     os.makedirs(folder, exist_ok=True)
     return folder

@@ -5,8 +5,8 @@ from __future__ import annotations
 import click
 
 from shardwright.registry import catalog, storage
-from shardwright.registry.build.builder import after_build
 from shardwright.registry.build.copy import copy_build
+from shardwright.registry.build.publish import notify_plugins
 from shardwright.registry.cli.flags import data_dir_flag
 from shardwright.registry.cli.output import print_splits
 from shardwright.registry.errors import UsageError
@@ -24,6 +24,6 @@ def copy(name: str, destination: str, data_dir: str | None, force: bool) -> None
     destination = storage.normalize(destination)
     was_copied = copy_build(catalog.load(name, data_dir), destination, force)
     dataset = catalog.load(name, destination)
-    after_build(dataset)
+    notify_plugins(dataset)
     print(f"{name} is {'copied to' if was_copied else 'already in'} {destination}")
     print_splits(dataset)

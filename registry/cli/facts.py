@@ -13,10 +13,10 @@ from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.errors import DataError
 from shardwright.registry.features.schema import feature_to_json
-from shardwright.registry.inspect.scan import keys_of, scan_shard
+from shardwright.registry.inspect.scan import merge_keys, scan_shard
 from shardwright.registry.inspect.target import Target
 from shardwright.registry.options import REQUIRED, as_json
-from shardwright.registry.problem import Problem, overrides
+from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Source
 from shardwright.registry.sources.source import redact
 
@@ -24,7 +24,7 @@ Facts = dict[str, Any]
 
 
 def class_facts(cls: type[Problem]) -> Facts:
-    """All that can be said while an option lacks its value."""
+    """Describe a problem whose required options have no values yet."""
     about = {key: getattr(cls, key) for key in ("version", "homepage", "citation", "license")}
     options = {
         name: {"type": option.type_name} | ({} if option.default is REQUIRED else {"default": as_json(option.default)})
@@ -42,21 +42,22 @@ def class_facts(cls: type[Problem]) -> Facts:
 
 
 def problem_facts(plan: Plan) -> Facts:
+    """Describe a problem that is not built."""
     problem = plan.problem
     facts = class_facts(type(problem))
     facts |= {key: str(getattr(problem, key)) for key in ("version", "homepage", "citation", "license")}
     for name, value in as_json(problem.option_values()).items():
         facts["options"][name]["value"] = value
-    holdout = plan.recipe.holdout
+    holdout = plan.holdout
     return facts | {
         "name": plan.name,
         "data_dir": plan.layout.data_dir,
         "splits": {
             split: {"shards": count} | ({"holdout": holdout[split]} if split in holdout else {})
-            for split, count in plan.recipe.shards.items()
+            for split, count in plan.shards.items()
         },
         "features": {name: feature_to_json(name, feature) for name, feature in plan.features.items()},
-        "features_depend_on_data": not plan.features or problem.infer_other_features or overrides(problem, "describe"),
+        "features_depend_on_data": not plan.features or plan.infers_other_features or plan.has_describe,
         "sources": {name: _source(source, plan.settings.fetcher.has(source)) for name, source in plan.sources.items()},
     }
 
@@ -67,7 +68,7 @@ def _source(source: Source, is_present: bool) -> Facts:
 
 
 def build_facts(dataset: Dataset, status: Status, declared: Facts) -> Facts:
-    """The manifest speaks, and `declared` adds only what that does not keep: types of options, places of sources."""
+    """Describe a build from its manifest; take option types and source locations from `declared`."""
     manifest = dataset.manifest
     options, sources = declared.get("options", {}), declared.get("sources", {})
     return {
@@ -90,19 +91,20 @@ def build_facts(dataset: Dataset, status: Status, declared: Facts) -> Facts:
 
 
 def file_facts(target: Target) -> Facts:
-    """With no manifest to ask, this reads the files whole."""
+    """Describe files with no manifest, by reading them whole."""
     with closing(LocalRunner(Settings())) as runner:
         results = map_files(runner, f"{target.name}: reading", scan_shard, target.files)
     scans = dict(zip(target.files, results, strict=True))
     try:
-        keys = keys_of(results)
+        keys = merge_keys(results)
     except DataError as error:
         raise DataError(f"The files do not belong together: {error}. `shardwright verify` says where.") from None
     return {
         "name": target.name,
-        "compression": ", ".join(Counter(scan["compression"] or "none" for scan in results if scan["size"])),
+        "compression": ", ".join(Counter(scan.compression or "none" for scan in results if scan.size)),
         "splits": {
-            split: {"shards": len(files)} | {key: sum(scans[f][key] for f in files) for key in ("examples", "size")}
+            split: {"shards": len(files)}
+            | {key: sum(getattr(scans[f], key) for f in files) for key in ("examples", "size")}
             for split, files in target.splits.items()
         },
         "keys": {key: seen._asdict() for key, seen in keys.items()},

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @target_flags
-@click.option("--adopt", is_flag=True, help="Write a manifest for others' complete shards, so that they can be loaded.")
+@click.option("--adopt", is_flag=True, help="Write a manifest for shards that other software wrote.")
 @click.option("--name", metavar="STEM", help="With --adopt: a name for files whose own names give none.")
 @workers_flag
 @json_flag
@@ -72,12 +72,12 @@ def verify(
 def _adopt(
     names: tuple[str, ...], data_dir: str | None, options: dict[str, str], name: str | None, runner: LocalRunner
 ) -> Dataset:
-    from shardwright.registry.build.take_over import adopt_files, adopt_name
+    from shardwright.registry.build.adopt import adopt_files, adopt_shards
 
     if are_files(names, data_dir):
         return adopt_files(Target.of_files(names, use_manifest=False), name, runner)
     problem = catalog.get(names[0], **options) if names[0] in catalog.claims() else None
-    return adopt_name(Layout(storage.data_dir(data_dir), stem_for(names[0], options)), problem, runner)
+    return adopt_shards(Layout(storage.data_dir(data_dir), stem_for(names[0], options)), problem, runner)
 
 
 def _print_verdict(target: Target, verdict: Verdict) -> None:
@@ -90,15 +90,15 @@ def _print_verdict(target: Target, verdict: Verdict) -> None:
         print(one_line(f"{target.name} is whole: {read}{unknown}"))
         return
     bad = pluralize(len({fault.file for fault in verdict.faults}), "bad file")
-    cures = [_cure(target, kind) for kind in sorted({fault.kind for fault in verdict.faults})]
-    print(one_line(f"{target.name} is not whole: {bad}. {' '.join(dict.fromkeys(cures))}"))
+    hints = [_hint(target, kind) for kind in sorted({fault.kind for fault in verdict.faults})]
+    print(one_line(f"{target.name} is not whole: {bad}. {' '.join(dict.fromkeys(hints))}"))
 
 
-def _cure(target: Target, kind: str) -> str:
+def _hint(target: Target, kind: str) -> str:
     if kind == "stray":
         return "Move the stray files away: a glob would read them."
     if target.dataset is None or target.dataset.manifest.adopted:
-        return "Copy the files anew, or write them again."
+        return "Copy the files again, or write them again."
     if kind == "vocabulary":
         return "Put the vocabulary back from a copy, or build with --force."
-    return "To mend it, run the command that built it again, with --check."
+    return "To repair it, run the command that built it again, with --check."

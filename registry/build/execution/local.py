@@ -1,4 +1,4 @@
-"""The runner that uses this machine's cores."""
+"""The runner that uses this machine's cores, and reading many files with it."""
 
 from __future__ import annotations
 
@@ -28,34 +28,39 @@ class LocalRunner(Runner):
         self._pool: Any = None
 
     def is_worth_using(self, tasks: int, size: int | None) -> bool:
-        # Starting the processes takes about as long as a few megabytes do.
+        """Whether the work outweighs starting the processes, which takes about as long as a few megabytes do."""
         return self._pool is not None or (min(self.workers, tasks) > 1 and (size is None or size > 4 * MB))
 
     def map(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
+        """Yield the result of each task as it finishes."""
         import loky
 
         if self._pool is None:
-            self._pool = loky.ProcessPoolExecutor(
-                self.workers, initializer=_start_worker, initargs=(os.getpid(),), env=one_thread()
-            )
+            self._pool = start_pool(self.workers)
         try:
             for future in loky.as_completed([self._pool.submit(function, task) for task in tasks]):
                 yield future.result()
         except loky.BrokenProcessPool as error:
             raise Error(
-                "A worker died, as happens when memory runs out or native code crashes. The same command goes on from "
-                "the finished parts; if it fails again, try fewer --workers or a smaller --memory."
+                "A worker died, as happens when memory runs out or native code crashes. The same command will "
+                "resume from the finished parts; if it fails again, try fewer --workers or a smaller --memory."
             ) from error
 
     def close(self) -> None:
+        """Kill the workers."""
         if self._pool is not None:
             self._pool.shutdown(kill_workers=True)
             self._pool = None
 
 
-def one_thread() -> dict[str, str]:
-    """Variables for a worker, which has one core to itself, unless the user has set them."""
-    return {name: os.environ.get(name, "1") for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")}
+def start_pool(workers: int, idle_seconds: float | None = None) -> Any:
+    """Start a loky executor whose processes use one core each, and end with this one."""
+    import loky
+
+    threads = {name: os.environ.get(name, "1") for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")}
+    return loky.ProcessPoolExecutor(
+        workers, timeout=idle_seconds, initializer=_start_worker, initargs=(os.getpid(),), env=threads
+    )
 
 
 def _start_worker(parent: int) -> None:
@@ -80,9 +85,10 @@ T = TypeVar("T")
 
 
 def map_files(runner: LocalRunner, title: str, function: Callable[[str], T], locations: list[str]) -> list[T]:
+    """Return `function(location)` for each file, in order, using several cores where that pays."""
     sizes = file_sizes(locations)
     total, results = sum(sizes.values()), {}
-    # Reading a byte is many times cheaper than building it, which is what the runner reckons with.
+    # Reading a byte is many times cheaper than building it, which is what the runner expects.
     mapper: Any = runner.map if runner.is_worth_using(len(locations), total // 32) else map
     with progress.progress(title, total, "bytes") as advance:
         for location, result in mapper(partial(_with_location, function), locations):
@@ -92,7 +98,7 @@ def map_files(runner: LocalRunner, title: str, function: Callable[[str], T], loc
 
 
 def file_sizes(locations: list[str]) -> dict[str, int]:
-    """0 for a file that cannot be found: whoever reads it says why."""
+    """Look up the size of each file. One that cannot be found gets 0, and whoever reads it reports the error."""
 
     def size(location: str) -> int:
         try:

@@ -1,4 +1,4 @@
-"""A stage's work as bytes that another process can load."""
+"""Serialising a task's function, with the user's classes in it, so that another process can load it."""
 
 from __future__ import annotations
 
@@ -11,44 +11,45 @@ from types import ModuleType
 from typing import Any
 
 from shardwright.registry import user_code
-from shardwright.registry.build.execution import environment
+from shardwright.registry.build.execution.remote import describe_environment, require_environment
 from shardwright.registry.plugin_loader import installed_plugins
 
-is_receiving = ContextVar("is_receiving", default=False)  # Whether a worker is importing what a task needs.
+is_deserializing = ContextVar("is_deserializing", default=False)  # Whether a worker is importing what a task needs.
 
 
-def ship(work: object, things: Iterable[object], is_local: bool) -> bytes:
-    """`things` are the problem, features and vocabularies in `work`.
+def serialize(function: object, objects: Iterable[object], is_local: bool) -> bytes:
+    """Pickle a function. `objects` are the problem, features and vocabularies that it refers to.
 
-    Their classes go by name where a worker can import them, and else by value.
+    Their classes go by name where a worker can import them, and otherwise by value.
     """
     import cloudpickle
 
-    modules = {cls.__module__ for thing in things if thing is not None for cls in type(thing).__mro__}
+    modules = {cls.__module__ for one in objects if one is not None for cls in type(one).__mro__}
     packages = {name.partition(".")[0] for name in modules} - {"shardwright", *sys.stdlib_module_names}
     by_value = [sys.modules[name] for name in packages if name in sys.modules and not _is_importable(sys.modules[name])]
     for module in by_value:
         cloudpickle.register_pickle_by_value(module)
     try:
-        pickled = cloudpickle.dumps(work)
+        pickled = cloudpickle.dumps(function)
     finally:
         for module in by_value:
             cloudpickle.unregister_pickle_by_value(module)
     imports = list(user_code.imported) if packages or "shardwright.registry.problem" in modules else []
-    # Plain values around the pickle, so that a worker with other versions can still read what it lacks.
-    return pickle.dumps((None if is_local else environment.describe(modules), imports, pickled), 5)
+    # Plain values around the pickle, so that a worker with other versions can still say what it lacks.
+    return pickle.dumps((None if is_local else describe_environment(modules), imports, pickled), 5)
 
 
-def receive(shipped: bytes) -> Any:
-    expected, imports, pickled = pickle.loads(shipped)
-    token = is_receiving.set(True)
+def deserialize(serialized: bytes) -> Any:
+    """Import the user's code, and load what `serialize` made."""
+    expected, imports, pickled = pickle.loads(serialized)
+    token = is_deserializing.set(True)
     try:
-        with environment.like(expected):
+        with require_environment(expected):
             for target in imports:
                 user_code.import_user_code(target)
             return pickle.loads(pickled)
     finally:
-        is_receiving.reset(token)
+        is_deserializing.reset(token)
 
 
 def _is_importable(module: ModuleType) -> bool:

@@ -1,169 +1,217 @@
-"""Running a function over a stage's tasks. Each leaves a receipt in the staging, so none is ever done again."""
+"""Running a function over many tasks. Each task saves its result in the work folder, so it never runs again."""
 
 from __future__ import annotations
 
 import dataclasses
-import json
 import logging
 import os
 import pickle
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from shardwright.registry import storage
 from shardwright.registry._util.hashes import json_sha256
 from shardwright.registry._util.progress import progress
-from shardwright.registry.build.execution.environment import this_worker
-from shardwright.registry.build.execution.job_array import array_progress
+from shardwright.registry.build.execution.local import LocalRunner
+from shardwright.registry.build.execution.remote import call_in_child, this_worker
 from shardwright.registry.build.execution.runner import Runner
-from shardwright.registry.build.execution.serialization import receive, ship
+from shardwright.registry.build.execution.serialization import deserialize, serialize
+from shardwright.registry.build.execution.spool import DamagedSpool, load_checked, save_checked
 from shardwright.registry.build.job import Job
-from shardwright.registry.errors import DownloadError, Error
+from shardwright.registry.build.plan import Plan
+from shardwright.registry.build.settings import Settings
+from shardwright.registry.errors import DownloadError, Error, UsageError, did_you_mean
+from shardwright.registry.plugin_loader import installed_plugins
 
 log = logging.getLogger("shardwright")
-Arguments = Mapping[str, Any]
-SHARE_FOLDER = "All workers must read and write data_dir: put it on a shared disk, at the same path, or in a bucket."
+
+A = TypeVar("A")
+R = TypeVar("R")
+_SHARE_FOLDER = "All workers must read and write data_dir: put it on a shared disk, at the same path, or in a bucket."
 
 
-@dataclass(frozen=True)
-class Task:
-    """Plain data, which any runner can carry."""
+class Task(NamedTuple):
+    """What a runner carries to a worker: plain data, which loads whatever code the worker has."""
 
-    work: str  # Where the stage's function is, pickled with what all its tasks share.
-    arguments: Arguments
-    receipt: str
+    function: str  # The location of the serialised function, with the job.
+    argument: bytes  # Pickled.
+    result: str  # Where to save it.
+
+
+def run_tasks(
+    title: str,
+    function: Callable[[Job, A], R],
+    job: Job,
+    arguments: Sequence[A],
+    runner: Runner | None,
+    size: int | None = None,
+) -> list[R]:
+    """Return `function(job, argument)` for each argument, running only the tasks that have no saved result.
+
+    Arguments must serialise as JSON, as named tuples do; data that all tasks share goes in a `partial`'s keywords. With
+    no runner, the tasks run in this process. `size` is the number of bytes to work through, if it is known.
+    """
+    title, folder = f"{job.plan.name}: {title}", storage.join(job.work_dir, "results")
+    keys = task_keys(function, arguments)
+    results = _load_results(folder, list(storage.listing(folder).keys() & keys))
+    if pending := {key: argument for key, argument in zip(keys, arguments, strict=True) if key not in results}:
+        with progress(title, len(keys) if len(keys) > 1 else None, "tasks") as advance:
+            advance(len(keys) - len(pending))
+            for _ in _run_pending(title, function, job, pending, runner, size):
+                advance(1)
+        results |= _load_results(folder, list(pending))
+        if pending.keys() - results.keys():
+            raise Error(f"{title}: a task left no result in {job.work_dir}. {_SHARE_FOLDER}")
+    return [results[key] for key in keys]
+
+
+def task_keys(function: Callable[[Job, A], object], arguments: Sequence[A]) -> list[str]:
+    """Name each task after its function and argument."""
+    shared = json_sha256([getattr(function, "func", function).__name__, getattr(function, "keywords", {})])
+    return [json_sha256([shared, argument])[:32] for argument in arguments]
+
+
+def count_finished(tasks: Sequence[Task]) -> int:
+    """Count the tasks that have saved a result, for a runner whose engine reports nothing until all are done."""
+    folder = tasks[0].result.removesuffix(storage.basename(tasks[0].result))
+    return len(storage.listing(folder).keys() & {storage.basename(task.result) for task in tasks})
+
+
+def clean_up(job: Job) -> int:
+    """Delete what unfinished tasks left in the work folder, and return the number of finished ones."""
+    storage.delete_folder(storage.join(job.work_dir, "functions"))
+    saved = storage.listing(storage.join(job.work_dir, "results"))
+    finished = {key for key in saved if not key.endswith(storage.INCOMPLETE)}
+    job.spool.keep_only(finished)
+    return len(finished)
+
+
+@contextmanager
+def open_runner(plan: Plan) -> Iterator[Runner]:
+    """Start the runner that the settings name, test any remote workers, and close it afterwards."""
+    with closing(_make_runner(plan.settings)) as runner:
+        if not runner.is_local:
+            _test_workers(plan, runner)
+        yield runner
+
+
+def _make_runner(settings: Settings) -> Runner:
+    if isinstance(settings.runner, Runner):
+        return settings.runner
+    factories: dict[str, Callable[[Settings], Runner]] = {"local": LocalRunner}
+    factories |= {name: make for plugin in installed_plugins() for name, make in plugin.runners.items()}
+    name = str(settings.runner)
+    if name not in factories:
+        raise UsageError(
+            f"There is no runner {name!r}.{did_you_mean(name, factories)} The runners are {', '.join(factories)}."
+        )
+    if name == "local" and (settings.scheduler or settings.runner_args):
+        raise UsageError("--scheduler and --runner-arg are for another runner. Name it, as in --runner dask.")
+    return factories[name](settings)
+
+
+def _test_workers(plan: Plan, runner: Runner) -> None:
+    """Before hours of downloading, have each worker load the problem and save a result."""
+    objects = [None if plan.in_order else plan.problem, *plan.features.values()]
+    try:
+        serialized = serialize(partial(_do_nothing, objects), objects, is_local=False)
+    except (pickle.PicklingError, TypeError) as error:
+        raise Error(f"{plan.name}: the problem cannot be sent to workers ({error}).") from error
+    folder = plan.layout.work(f"trial-{os.urandom(4).hex()}")
+    try:
+        with progress(f"{plan.name}: testing the workers", runner.workers, "tasks") as advance:
+            for _ in _submit(runner, folder, serialized, dict.fromkeys(map(str, range(runner.workers)))):
+                advance(1)
+        if len(storage.listing(storage.join(folder, "results"))) < runner.workers:
+            raise Error(f"What the workers write to {plan.layout.data_dir} does not show here. {_SHARE_FOLDER}")
+    finally:
+        with suppress(OSError):
+            storage.delete_folder(folder)
+
+
+def _do_nothing(*arguments: object) -> None:
+    pass
+
+
+def _load_results(folder: str, keys: list[str]) -> dict[str, Any]:
+    """A damaged result counts as none, so that its task runs again."""
+
+    def load(key: str) -> dict[str, Any]:
+        try:
+            return {key: load_checked(storage.join(folder, key))}
+        except DamagedSpool:
+            return {}
+
+    return {key: result for loaded in storage.for_each(folder, load, keys) for key, result in loaded.items()}
+
+
+def _run_pending(
+    title: str,
+    function: Callable[[Job, A], object],
+    job: Job,
+    pending: Mapping[str, A],
+    runner: Runner | None,
+    size: int | None,
+) -> Iterator[object]:
+    """Yield once for each task that finishes."""
+    call = partial(_call, function, job)
+    is_private = job.work_dir.startswith("memory://")  # No other process can see it.
+    if runner is not None and not (runner.is_local and is_private) and runner.is_worth_using(len(pending), size):
+        try:
+            serialized = serialize(call, [job.problem, *job.features.values(), *job.vocabs], runner.is_local)
+        except (pickle.PicklingError, TypeError) as error:
+            if not runner.is_local:
+                raise Error(f"{title}: the problem cannot be sent to workers ({error}).") from error
+            log.warning("%s: using one process, since the problem cannot be sent to workers (%s).", title, error)
+        else:
+            yield from _submit(runner, job.work_dir, serialized, pending)
+            return
+    for key, argument in pending.items():
+        save_checked(storage.join(job.work_dir, "results", key), call(key, argument))
+        yield key
+
+
+def _call(function: Callable[[Job, A], R], job: Job, key: str, argument: A) -> R:
+    return function(dataclasses.replace(job, task=key), argument)
+
+
+def _submit(runner: Runner, folder: str, serialized: bytes, arguments: Mapping[str, object]) -> Iterator[object]:
+    storage.write(function := storage.join(folder, "functions", os.urandom(12).hex()), serialized, durable=False)
+    tasks = [Task(function, pickle.dumps(one), storage.join(folder, "results", key)) for key, one in arguments.items()]
+    try:
+        yield from runner.map(run_task if runner.is_local else _run_remote_task, tasks)
+    finally:
+        with suppress(OSError):
+            storage.delete(function)  # This tells the tasks that are still running to save nothing.
 
 
 def run_task(task: Task) -> None:
+    """Run one task in a worker, and save its result."""
     try:
-        result = _load_work(task.work)(**task.arguments)
+        result = _load_function(task.function)(storage.basename(task.result), pickle.loads(task.argument))
     finally:
-        with suppress(AttributeError, OSError):  # Workers are stopped without ceremony, which would lose any prints.
+        with suppress(AttributeError, OSError):  # Workers are killed at the end, which would lose buffered prints.
             sys.stdout.flush()
-    # A cluster goes on with a task after its build was interrupted, and the next build may have swept its files away.
-    if not storage.exists(task.work):
-        raise Error("This build was stopped, or another one took its folder over. Run the same command again.")
-    _write_receipt(task.receipt, result)
+    # A cluster carries on with a task after its build was interrupted, and the next build may have deleted its files.
+    if not storage.exists(task.function):
+        raise Error("This build was stopped, or another one took over its folder. Run the same command again.")
+    save_checked(task.result, result)
 
 
-def run_task_elsewhere(task: Task) -> None:
-    """What a runner that is not local is given to call."""
-    from shardwright.registry.build.execution.isolation import call_in_child
-
+def _run_remote_task(task: Task) -> None:
     try:
-        call_in_child(task.work, run_task, task)
+        call_in_child(task.function, run_task, task)
     except DownloadError as error:
         raise DownloadError(f"{this_worker()} cannot get a source. {error}") from None
 
 
 @lru_cache(maxsize=1)
-def _load_work(location: str) -> Any:
+def _load_function(location: str) -> Any:
     try:
-        shipped = storage.read(location)
+        serialized = storage.read(location)
     except OSError as error:
-        raise Error(f"{this_worker()} does not share the build's folder ({error}). {SHARE_FOLDER}") from None
-    return receive(shipped)
-
-
-def start_tasks(runner: Runner, folder: str, shipped: bytes, due: Mapping[str, Arguments]) -> Iterator[object]:
-    """`due` gives each task's arguments by its receipt."""
-    storage.write(work := storage.join(folder, "work", os.urandom(12).hex()), shipped, durable=False)
-    tasks = [Task(work, arguments, receipt) for receipt, arguments in due.items()]
-    try:
-        yield from runner.map(run_task if runner.is_local else run_task_elsewhere, tasks)
-    finally:
-        with suppress(OSError):
-            storage.delete(work)  # Which tells the tasks that still run to stop.
-
-
-def count_finished(tasks: Sequence[Task]) -> int:
-    """For a runner whose engine tells nothing until all tasks are done."""
-    folder = tasks[0].receipt.removesuffix(storage.basename(tasks[0].receipt))
-    return len(storage.listing(folder).keys() & {storage.basename(task.receipt) for task in tasks})
-
-
-class Stage:
-    """One function, called as `function(job, **shared, **arguments)`. Arguments and results are JSON values."""
-
-    def __init__(self, title: str, function: Callable[..., Any], job: Job, **shared: Any) -> None:
-        self.title, self.job = f"{job.layout.name}: {title}", job
-        self._work = partial(function, job, **shared)
-        self._key = json_sha256([function.__name__, shared])
-
-    def receipt(self, arguments: Arguments) -> str:
-        return storage.join(self.job.staging, "receipts", json_sha256([self._key, arguments])[:32])
-
-    def run(self, runner: Runner | None, each: Sequence[Arguments], size: int | None = None) -> list[Any]:
-        """The tasks' results, in order. With no runner they run here. `size` is the bytes to work through, if known."""
-        receipts = [self.receipt(arguments) for arguments in each]
-        present = storage.listing(storage.join(self.job.staging, "receipts"))
-        results = self._read([receipt for receipt in receipts if storage.basename(receipt) in present])
-        due = {receipt: arguments for receipt, arguments in zip(receipts, each, strict=True) if receipt not in results}
-        if due:
-            with progress(self.title, len(each) if len(each) > 1 else None, "tasks") as advance:
-                advance(len(each) - len(due))
-                for _ in self._start(runner, due, size):
-                    advance(1)
-            results |= self._read(list(due))
-        if due.keys() - results.keys():
-            raise Error(f"{self.title}: a task left no result in {self.job.staging}. {SHARE_FOLDER}")
-        return [results[receipt] for receipt in receipts]
-
-    def _read(self, receipts: list[str]) -> dict[str, Any]:
-        results = zip(receipts, storage.for_each(self.job.staging, _read_receipt, receipts), strict=True)
-        return {receipt: result for receipt, result in results if result is not None}
-
-    def _start(self, runner: Runner | None, due: Mapping[str, Arguments], size: int | None) -> Iterator[object]:
-        job = self.job
-        is_private = job.staging.startswith("memory://")  # No other process sees it.
-        if runner is not None and not (runner.is_local and is_private) and runner.is_worth_using(len(due), size):
-            try:
-                shipped = ship(self._work, [job.problem, *job.features.values(), *job.vocabs], runner.is_local)
-            except (pickle.PicklingError, TypeError) as error:
-                if not runner.is_local:
-                    raise Error(f"{self.title}: the problem cannot be sent to workers ({error}).") from error
-                log.warning(
-                    "%s: using one process, since the problem cannot be sent to workers (%s).", self.title, error
-                )
-            else:
-                yield from start_tasks(runner, job.staging, shipped, due)
-                return
-        for receipt, arguments in due.items():
-            _write_receipt(receipt, self._work(**arguments))
-            yield receipt
-
-
-def without_problem(job: Job) -> Job:
-    return dataclasses.replace(job, problem=None)
-
-
-def _write_receipt(location: str, result: Any) -> None:
-    storage.write(location, json.dumps(result).encode(), durable=False)
-
-
-def _read_receipt(location: str) -> Any:
-    try:
-        return json.loads(storage.read(location))
-    except (FileNotFoundError, ValueError):
-        return None
-
-
-def sweep(job: Job) -> int:
-    """Delete what unfinished tasks left in the spool, and give the number of finished ones."""
-    folder = storage.join(job.staging, "receipts")
-    # The tasks of a job array hold no lock, so some may be running now, and nothing of theirs may go.
-    if array := array_progress(job.layout):
-        log.info("The job array of %s: %s.", job.layout.name, array)
-        return array.parts - len(array.missing_parts)
-    storage.delete_folder(storage.join(job.staging, "work"))
-    receipts = [storage.join(folder, name) for name in storage.listing(folder) if not name.endswith(storage.INCOMPLETE)]
-    contents = storage.for_each(folder, storage.read, receipts)
-    named = {word for content in contents for word in re.findall(rb"\w+", content)}
-    unnamed = [job.spool.path(file) for file in storage.listing(job.spool.folder) if file.encode() not in named]
-    list(storage.for_each(folder, storage.delete, unnamed))
-    return len(receipts)
+        raise Error(f"{this_worker()} does not share the build's folder ({error}). {_SHARE_FOLDER}") from None
+    return deserialize(serialized)

@@ -1,1 +1,52 @@
-"""A record on its way to a shard, one file a stage: generate, vocab, encode, filter, shard, pack."""
+"""A record's way from a generator to a shard. Each stage is one file, with its tasks and the code that starts them.
+
+generate → holdout → vocab → encode → filter → shard, which shuffles each shard's records, has them packed, and writes.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+
+from shardwright.registry._util.seeding import seeded
+from shardwright.registry.build.execution.runner import Runner
+from shardwright.registry.build.job import Job
+from shardwright.registry.build.pipeline import encode, filter, generate, pack, shard, vocab
+from shardwright.registry.build.publish import Staged
+from shardwright.registry.build.resolve import warn_if_disk_is_short
+from shardwright.registry.build.vocab_files import add_features
+
+log = logging.getLogger("shardwright")
+
+
+def run_pipeline(job: Job, runner: Runner) -> Staged:
+    """Build the job's splits in its work folder."""
+    plan = job.plan
+    job, generated = _generate_and_train(job, runner)
+    job = generate.infer_features(job, generated).without_problem()
+    stored = pack.stored_features(job.features, plan)
+    if dropped := [name for name in job.features if name not in stored]:
+        log.warning("%s: packed rows hold only ids, so they leave out %s.", plan.name, ", ".join(dropped))
+    encoded = encode.encode(job, runner, generated)
+    warn_if_disk_is_short(plan, sum(split.size for split in encoded.values()), "its shards")
+    masks = filter.find_duplicates(job, runner, encoded) if plan.dedupe else {}
+    splits, files = shard.write_shards(job, runner, encoded, masks)
+
+    manifest = add_features(dataclasses.replace(plan.empty_manifest(), splits=splits), stored, job.vocabs)
+    for ready in job.vocabs.values():
+        if ready.file and ready.location and ready.location != plan.layout.path(ready.file):
+            files[ready.file] = ready.location
+    return Staged(manifest, files)
+
+
+def train_vocabs(job: Job, runner: Runner) -> Job:
+    """Run only as much of the pipeline as the job's vocabularies need."""
+    return _generate_and_train(job, runner)[0]
+
+
+def _generate_and_train(job: Job, runner: Runner) -> tuple[Job, generate.Generated]:
+    with seeded(job.plan.seed if job.plan.in_order else None):  # One stream of random numbers for both, as in T2T.
+        job = vocab.train_on_vocab_text(job, runner)
+        generated = generate.generate(job, runner)
+    job = vocab.train_on_examples(job, runner, generated)
+    return job, generate.within_max_cases(job, generated)

@@ -1,69 +1,138 @@
-"""From batches of values to runs of framed records."""
+"""The encode stage: features turn batches of values into columns, and those become runs of framed records."""
 
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
 from shardwright.registry._util.lazy import np
-from shardwright.registry.build.chunks import Chunk, Numbered, read_chunks
+from shardwright.registry.build.batching import NumberedBatch
+from shardwright.registry.build.execution.runner import Runner
+from shardwright.registry.build.execution.spool import Chunk, Run, group_chunks, limit_chunks, total_size
+from shardwright.registry.build.execution.tasks import run_tasks
 from shardwright.registry.build.job import Job
-from shardwright.registry.build.pipeline.spool import Run
-from shardwright.registry.build.vocabs import vocabs_of
 from shardwright.registry.errors import DataError
 from shardwright.registry.features.batch import BadValue, encode_batch
+from shardwright.registry.features.vocabs import token_features
 from shardwright.registry.records.columns import Binaries
 from shardwright.registry.records.framing import frame
 from shardwright.registry.records.serialize import serialize_batch
 
+if TYPE_CHECKING:
+    from shardwright.registry.build.pipeline.generate import Generated
 
-def encode(job: Job, split: str, chunks: list[Chunk]) -> dict[str, Any]:
-    """The task that encodes examples from the raw spool."""
-    writer = RunWriter(job, split)
-    for numbered in read_chunks(job.spool, chunks):
+
+class EncodeTask(NamedTuple):
+    """Some raw examples of one part."""
+
+    split: str
+    chunks: list[Chunk]
+
+
+class EncodedRuns(NamedTuple):
+    """The records that one task wrote for one split."""
+
+    runs: list[Run]
+    skipped: Counter[str]
+
+
+@dataclass
+class EncodedSplit:
+    """All records of one split, in the generator's order."""
+
+    parts: list[list[Run]] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def runs(self) -> list[Run]:
+        """The runs of all parts."""
+        return [run for part in self.parts for run in part]
+
+    @property
+    def size(self) -> int:
+        """The size of the records, in bytes."""
+        return total_size(self.runs)
+
+
+def encode(job: Job, runner: Runner, generated: Generated) -> dict[str, EncodedSplit]:
+    """Encode what the generators' tasks left raw, up to `max_cases`, and collect the runs of each split."""
+    plan = job.plan
+    raw = [chunk for parts in generated.values() for part in parts for each in part.chunks.values() for chunk in each]
+    splits = {split: EncodedSplit() for split in (generated if plan.dealing == "across_splits" else job.splits)}
+    tasks: list[EncodeTask] = []
+    destinations: list[list[Run]] = []
+    for name, split in splits.items():
+        left = plan.max_cases
+        for part in generated[plan.generated_by(name)]:
+            runs, skipped = part.encoded.get(name, ([], Counter()))
+            split.parts.append(list(runs))
+            split.skipped.update(skipped)
+            split.skipped.update(part.skipped if name in generated else None)
+            chunks = limit_chunks(part.chunks.get(name, []), left)
+            left = left and left - sum(chunk.examples for chunk in chunks)
+            for group in group_chunks(chunks, among=len(raw)):
+                tasks.append(EncodeTask(name, group))
+                destinations.append(split.parts[-1])
+    results = run_tasks("encoding", encode_chunks, job, tasks, runner, sum(total_size(task.chunks) for task in tasks))
+    for task, destination, result in zip(tasks, destinations, results, strict=True):
+        destination += result.runs
+        splits[task.split].skipped.update(result.skipped)
+    job.spool.delete(chunk.file for chunk in raw)  # To make room for the shards.
+    return splits
+
+
+def encode_chunks(job: Job, task: EncodeTask) -> EncodedRuns:
+    """The task that encodes raw examples."""
+    writer = RunWriter(job, task.split)
+    for numbered in job.spool.read_chunks(task.chunks):
         writer.add(numbered)
     return writer.finish()
 
 
 class RunWriter:
+    """Encodes batches, and writes a run whenever half of the task's buffer is full."""
+
     def __init__(self, job: Job, split: str) -> None:
         self._job = job
-        self._features = job.loaded(job.features)
-        self._lanes = 1 if job.recipe.is_redealt else job.recipe.lanes(split)
-        self._runs: list[Run] = []
-        self._held: list[Binaries] = []
+        self._features = job.load_features(job.features)
+        self._lanes = 1 if job.plan.needs_resharding else job.plan.lanes(split)
+        self._written = EncodedRuns([], Counter())
+        self._buffer: list[Binaries] = []
         self._size = 0
-        self._skipped: Counter[str] = Counter()
 
-    def add(self, numbered: Numbered, size: int = 0) -> None:
-        records = self._records(numbered)
+    def add(self, numbered: NumberedBatch) -> None:
+        """Encode a batch."""
+        with numbered.locating_errors():
+            records = self._encode(numbered)
         if len(records):
-            self._held.append(records)
+            self._buffer.append(records)
             self._size += records.nbytes
         if self._size >= self._job.buffer_size // 2:
             self._flush()
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self) -> EncodedRuns:
+        """Write what is left, and return all runs."""
         self._flush()
-        return {"runs": self._runs, "skipped": self._skipped}
+        return self._written
 
-    def _records(self, numbered: Numbered) -> Binaries:
+    def _encode(self, numbered: NumberedBatch) -> Binaries:
         try:
             columns = encode_batch(self._features, numbered.batch)
             records = serialize_batch(columns, len(numbered.batch))
-        except BadValue as error:
-            raise numbered.blame(error) from error.__cause__
+        except BadValue:
+            raise
         except DataError as error:
             first, last = numbered.numbers[[0, len(numbered.batch) - 1]]
             raise DataError(f"In {numbered.where}, among the examples {first} to {last}: {error}.") from None
-        if most := self._job.recipe.max_length:
-            lengths = [columns[name].value_lengths() for names in vocabs_of(self._features).values() for name in names]
-            fits = np.max(lengths, axis=0) <= most
-            self._skipped += Counter({f"longer than {most} ids": int((~fits).sum())})
+        if limit := self._job.plan.max_length:
+            fits = np.max([columns[name].value_lengths() for name in token_features(self._features)], axis=0) <= limit
+            if not fits.all():
+                self._written.skipped[f"longer than {limit} ids"] += int((~fits).sum())
             records = records.filter(fits)
         return frame(records)
 
     def _flush(self) -> None:
-        if self._held:
-            self._runs.append(self._job.spool.write_run(self._held, self._lanes))
-        self._held, self._size = [], 0
+        if self._buffer:
+            self._written.runs.append(self._job.spool.write_run(self._buffer, self._lanes))
+        self._buffer, self._size = [], 0

@@ -1,109 +1,202 @@
-"""The task that runs a generator over one part."""
+"""The generate stage: one task for each part runs the generator, and spools its examples."""
 
 from __future__ import annotations
 
 import copy
-import random
+import dataclasses
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from shardwright.registry._util.hashes import json_sha256
 from shardwright.registry._util.lazy import np
-from shardwright.registry.build.chunks import ChunkWriter, Numbered
+from shardwright.registry._util.seeding import seeded as seeded
+from shardwright.registry.build.batching import NumberedBatch, batch_user_examples
+from shardwright.registry.build.execution import tasks
+from shardwright.registry.build.execution.runner import Runner
+from shardwright.registry.build.execution.spool import Chunk, ChunkWriter
 from shardwright.registry.build.job import Job
-from shardwright.registry.build.pipeline.batching import batches
-from shardwright.registry.build.pipeline.encode import RunWriter
-from shardwright.registry.build.pipeline.holdout import rows_by_split
-from shardwright.registry.errors import DataError, short_repr, wrap_user_errors
+from shardwright.registry.build.pipeline.encode import EncodedRuns, RunWriter
+from shardwright.registry.build.pipeline.holdout import hold_out
+from shardwright.registry.errors import DataError, UsageError, short_repr, wrap_user_errors
 from shardwright.registry.features import Batch
 from shardwright.registry.features.batch import BadValue
-from shardwright.registry.features.infer import Inference
+from shardwright.registry.features.infer import Inference, Observed
+from shardwright.registry.features.schema import check_features
 
 
-def generate(job: Job, stream: str, number: int, part: Any, limit: int | None) -> dict[str, Any]:
-    """Spool up to about `limit` examples. Those past `max_cases` are there only for a vocabulary to learn from."""
-    assert job.problem is not None
-    problem = job.problem if job.problem.in_order else copy.copy(job.problem)  # No part sees what another left on it.
-    context = job.context(part=part)
-    where = f"the {stream} split of {job.layout.name}" + ("" if part is None else f", part {short_repr(part)}")
-    output = _Output(job, stream, where)
-    head = None if job.recipe.holdout else job.recipe.max_cases
-    with seeded(None if problem.in_order else int(json_sha256([job.recipe.seed, stream, number])[:8], 16)):
-        examples = _deferred(lambda: problem.generator(stream, context))
-        for batch, size in guarded_batches(examples, head, where):
-            output.add(batch, size, observe=job.infers)
+class PartTask(NamedTuple):
+    """One call of the generator."""
+
+    split: str
+    number: int
+    part: Any  # One of the JSON values that `Problem.parts` returned.
+    limit: int | None  # Stop after about so many examples. Those past `max_cases` only train a vocabulary.
+
+
+class GeneratedPart(NamedTuple):
+    """What one call of the generator left in the spool, by split: raw chunks, or else encoded runs."""
+
+    examples: int
+    chunks: dict[str, list[Chunk]]
+    encoded: dict[str, EncodedRuns]
+    skipped: Counter[str]  # By `context.skip`.
+    observed: dict[str, Observed]  # The types of values with no declared feature.
+
+
+Generated = dict[str, list[GeneratedPart]]  # For each split that has a generator.
+
+
+def generate(job: Job, runner: Runner) -> Generated:
+    """Run the generators. Under a limit, a few parts run at a time until there are enough examples."""
+    by_split = _plan_tasks(job)
+    job = _choose_encoding(job, runner, by_split, has_encode_stage=True)
+    parallel = None if job.plan.in_order else runner
+    generated: Generated = {split: [] for split in by_split}
+
+    def next_tasks(split: str) -> list[PartTask]:
+        left = by_split[split][len(generated[split]) :]
+        if not left or left[0].limit is None:
+            return left
+        has_enough = sum(part.examples for part in generated[split]) >= left[0].limit
+        return [] if has_enough else left[: parallel.workers if parallel else 1]
+
+    while wave := [task for split in by_split for task in next_tasks(split)]:
+        for task, part in zip(wave, tasks.run_tasks("generating", generate_part, job, wave, parallel), strict=True):
+            generated[task.split].append(part)
+    return generated
+
+
+def task_keys(job: Job) -> list[str]:
+    """List the key of each part's task, for a job array."""
+    return tasks.task_keys(generate_part, [task for each in _plan_tasks(job).values() for task in each])
+
+
+def generate_share(job: Job, runner: Runner, number: int, total: int) -> int:
+    """Run the parts of one task of a job array, and return how many those are."""
+    by_split = _plan_tasks(job)
+    job = _choose_encoding(job, runner, by_split, has_encode_stage=False)
+    share = [task for each in by_split.values() for task in each][number::total]
+    return len(tasks.run_tasks("generating", generate_part, job, share, runner))
+
+
+def within_max_cases(job: Job, generated: Generated) -> Generated:
+    """Drop the parts that ran only because workers were free, or to train a vocabulary."""
+    limit = None if job.plan.holdout else job.plan.max_cases
+    kept: Generated = {}
+    for split in _generator_splits(job):
+        kept[split], count = [], 0
+        for part in generated[split]:
+            if limit is None or count < limit:
+                kept[split].append(part)
+            count += part.examples
+    return kept
+
+
+def infer_features(job: Job, generated: Generated) -> Job:
+    """Add a feature for each value that has none declared, from the types that all parts saw."""
+    inference = Inference()
+    for split, parts in generated.items():
+        for number, part in enumerate(parts):
+            try:
+                if part.examples:
+                    inference.merge(part.observed)
+            except BadValue as error:
+                raise DataError(f"In the {split} split of {job.plan.name}, part number {number}: {error}") from None
+    features = {**job.features, **{name: seen.feature() for name, seen in inference.observed.items()}}
+    check_features(features)
+    return dataclasses.replace(job, features=features)
+
+
+def _generator_splits(job: Job) -> list[str]:
+    return list(dict.fromkeys(map(job.plan.generated_by, job.splits)))
+
+
+def _plan_tasks(job: Job) -> dict[str, list[PartTask]]:
+    plan = job.plan
+    limits: dict[str, int | None] = dict.fromkeys(_generator_splits(job), None if plan.holdout else plan.max_cases)
+    if job.untrained:  # A vocabulary's text is never limited by max_cases.
+        wanted = [limits.get(plan.train, 1), *(vocab.max_samples for vocab in job.untrained)]
+        limits[plan.train] = None if None in wanted or plan.holdout else max(filter(None, wanted))
+    return {
+        split: [PartTask(split, number, part, limit) for number, part in enumerate(_list_parts(job, split))]
+        for split, limit in limits.items()
+    }
+
+
+def _list_parts(job: Job, split: str) -> list[Any]:
+    plan = job.plan
+    with wrap_user_errors(f"parts of {plan.name}"), seeded(plan.seed if plan.has_parts else None):
+        parts = list(copy.copy(plan.problem).parts(split, job.context()))
+    try:
+        return list(json.loads(json.dumps(parts)))
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"The parts of {plan.name} must be plain JSON values ({error}): {short_repr(parts)}") from None
+
+
+def _choose_encoding(job: Job, runner: Runner, by_split: dict[str, list[PartTask]], has_encode_stage: bool) -> Job:
+    """Let each task encode its own examples, unless they must wait, or a separate stage would use more workers."""
+    at_once = 1 if job.plan.in_order else sum(map(len, by_split.values()))
+    has_idle_workers = at_once < 2 * runner.workers - 1 and any(feature.is_slow for feature in job.features.values())
+    waits = job.untrained or job.infers or job.plan.max_cases or (has_idle_workers and has_encode_stage)
+    return dataclasses.replace(job, encodes_at_once=not waits)
+
+
+def generate_part(job: Job, task: PartTask) -> GeneratedPart:
+    """The task that runs the generator over one part."""
+    plan, (split, number, part, limit) = job.plan, task
+    problem, context = job.problem_for_task(), job.context(part=part)
+    where = f"the {split} split of {plan.name}" + ("" if part is None else f", part {short_repr(part)}")
+    writer = _PartWriter(job, split, where)
+    max_cases = None if plan.holdout else plan.max_cases
+    with seeded(None if plan.in_order else int(json_sha256([plan.seed, split, number])[:8], 16)):
+        examples = _call_lazily(lambda: problem.generator(split, context))
+        for batch, size in batch_user_examples(examples, max_cases, where):
+            writer.add(batch, size, infer=job.infers)
         skipped = Counter(context.skipped)
-        if head is not None and output.count >= head and (limit is None or output.count < limit):
-            for batch, size in guarded_batches(examples, limit and limit - output.count, where):
-                output.add(batch, size, observe=False)
-    splits = {split: writer.finish() for split, writer in output.writers.items()}
-    return {"splits": splits, "count": output.count, "skipped": skipped, "observed": output.inference.observed}
+        if max_cases is not None and writer.examples >= max_cases and (limit is None or writer.examples < limit):
+            for batch, size in batch_user_examples(examples, limit and limit - writer.examples, where):
+                writer.add(batch, size, infer=False)
+    return writer.finish(skipped)
 
 
-class _Output:
-    def __init__(self, job: Job, stream: str, where: str) -> None:
-        self._job, self._stream, self._where = job, stream, where
-        self.writers: dict[str, ChunkWriter | RunWriter] = {}
-        self.inference = Inference()
-        self.count = 0
-
-    def add(self, batch: Batch, size: int, observe: bool) -> None:
-        job, recipe = self._job, self._job.recipe
-        numbered = Numbered(batch, self._where, np.arange(self.count, self.count + len(batch)))
-        self.count += len(batch)
-        try:
-            if observe:
-                self.inference.add(batch, declared=job.features)
-            if not recipe.holdout or self._stream != recipe.train:
-                return self._write(self._stream, numbered, size)
-            shares = list(rows_by_split(batch, recipe.holdout, recipe.holdout_key, self._stream))
-        except BadValue as error:
-            raise numbered.blame(error) from error.__cause__
-        if not job.infers and recipe.holdout_key not in job.features:  # A key need not be stored.
-            batch = Batch({name: values for name, values in batch.columns.items() if name != recipe.holdout_key})
-        for split, rows in shares:
-            self._write(
-                split, Numbered(batch.take(rows), self._where, numbered.numbers[rows]), size * len(rows) // len(batch)
-            )
-        return None
-
-    def _write(self, split: str, numbered: Numbered, size: int) -> None:
-        if split not in self.writers:
-            self.writers[split] = (
-                RunWriter(self._job, split) if self._job.encodes_at_once else ChunkWriter(self._job.spool)
-            )
-        self.writers[split].add(numbered, size)
-
-
-def _deferred(start: Callable[[], Iterable[Any]]) -> Iterator[Any]:
-    """So that the call, too, happens under the guard. It may return a list, or fail before its first example."""
-    examples = start()
+def _call_lazily(generator: Callable[[], Iterable[Any]]) -> Iterator[Any]:
+    """Delay the call, so that its errors are reported like those of the examples. It need not be a true generator."""
+    examples = generator()
     if examples is None or isinstance(examples, dict):
         raise DataError(f"the method returned {short_repr(examples)}; it must yield its examples")
     yield from examples
 
 
-def guarded_batches(examples: Iterable[Any], most: int | None, where: str) -> Iterator[tuple[Batch, int]]:
-    try:
-        with wrap_user_errors(f"The generator of {where}"):
-            yield from batches(examples, most)
-    except DataError as error:
-        raise DataError(f"In {where}: {error}") from error.__cause__
+class _PartWriter:
+    """Sends each batch of one part to its splits in the spool."""
 
+    def __init__(self, job: Job, split: str, where: str) -> None:
+        self._job, self._split, self._where = job, split, where
+        self._chunk_writers: dict[str, ChunkWriter] = {}
+        self._run_writers: dict[str, RunWriter] = {}
+        self._inference = Inference()
+        self.examples = 0
 
-@contextmanager
-def seeded(seed: int | None) -> Iterator[None]:
-    """Seed `random` and NumPy for the block, and give the caller's own state back after it. None leaves them alone."""
-    if seed is None:
-        yield
-        return
-    states = random.getstate(), np.random.get_state()
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    try:
-        yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
+    def add(self, batch: Batch, size: int, infer: bool) -> None:
+        job = self._job
+        numbered = NumberedBatch(batch, self._where, np.arange(self.examples, self.examples + len(batch)))
+        self.examples += len(batch)
+        with numbered.locating_errors():
+            if infer:
+                self._inference.add(batch, declared=job.features)
+            by_split = hold_out(job, self._split, numbered)
+        for split, share in by_split.items():
+            if not job.encodes_at_once:
+                writer = self._chunk_writers.setdefault(split, ChunkWriter(job.spool))
+                writer.add(share, size * len(share.batch) // len(batch))
+            else:
+                if split not in self._run_writers:
+                    self._run_writers[split] = RunWriter(job, split)
+                self._run_writers[split].add(share)
+
+    def finish(self, skipped: Counter[str]) -> GeneratedPart:
+        chunks = {split: writer.finish() for split, writer in self._chunk_writers.items()}
+        encoded = {split: writer.finish() for split, writer in self._run_writers.items()}
+        return GeneratedPart(self.examples, chunks, encoded, skipped, self._inference.observed)

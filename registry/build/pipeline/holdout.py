@@ -1,4 +1,4 @@
-"""Splitting one stream by a hash of each example, so that an example stays in its split as the data grows."""
+"""The holdout stage: dividing train by a hash of each example, which keeps its split as the data grows."""
 
 from __future__ import annotations
 
@@ -8,17 +8,31 @@ from pathlib import Path
 from typing import Any
 
 from shardwright.registry._util.lazy import np
+from shardwright.registry.build.batching import NumberedBatch
+from shardwright.registry.build.job import Job
 from shardwright.registry.features import Batch
 from shardwright.registry.records.columns import Array
 from shardwright.registry.records.values import as_list
 
 
-def rows_by_split(batch: Batch, shares: Mapping[str, float], key: str | None, rest: str) -> Iterator[tuple[str, Array]]:
-    """The rows of each split. The seed has no part in it."""
+def hold_out(job: Job, split: str, numbered: NumberedBatch) -> dict[str, NumberedBatch]:
+    """Divide a batch from the generator of `split` among the splits that its examples belong to."""
+    plan, (batch, where, numbers) = job.plan, numbered
+    if not plan.holdout or split != plan.train:
+        return {split: numbered}
+    rows = dict(_assign_rows(batch, plan.holdout, plan.holdout_key, split))
+    if not job.infers and plan.holdout_key not in job.features:  # A key need not be stored.
+        batch = Batch({name: values for name, values in batch.columns.items() if name != plan.holdout_key})
+    return {name: NumberedBatch(batch.take(own), where, numbers[own]) for name, own in rows.items()}
+
+
+def _assign_rows(batch: Batch, shares: Mapping[str, float], key: str | None, rest: str) -> Iterator[tuple[str, Array]]:
+    """Yield the rows of each split. They do not depend on the seed."""
     columns = {key: batch.values(key)} if key else dict(sorted(batch.columns.items()))
     rows = zip(*map(as_list, columns.values()), strict=True)
     contents = (
-        [(name, _plain(value)) for name, value in zip(columns, row, strict=True) if value is not None] for row in rows
+        [(name, _canonicalize(value)) for name, value in zip(columns, row, strict=True) if value is not None]
+        for row in rows
     )
     digests = b"".join(hashlib.blake2b(ascii(content).encode(), digest_size=8).digest() for content in contents)
     points = np.frombuffer(digests, "<u8") / 2.0**64
@@ -28,18 +42,18 @@ def rows_by_split(batch: Batch, shares: Mapping[str, float], key: str | None, re
             yield split, found
 
 
-def _plain(value: Any) -> Any:
-    """A value in the one form that is hashed, whatever type carried it."""
+def _canonicalize(value: Any) -> Any:
+    """Put a value in the one form that is hashed, whatever type carried it."""
     if isinstance(value, Path):
-        return _plain(value.read_bytes()) if value.is_file() else value.name
+        return _canonicalize(value.read_bytes()) if value.is_file() else value.name
     if isinstance(value, bytes):
         return hashlib.blake2b(value).digest()
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(_canonicalize, value))
     if isinstance(value, dict):
         return sorted(value.items())
     if isinstance(value, np.generic) or getattr(value, "ndim", 2) <= 1:
-        return _plain(value.tolist())
+        return _canonicalize(value.tolist())
     if hasattr(value, "tobytes"):  # An array of several dimensions, or a Pillow image.
-        return _plain(value.tobytes())
+        return _canonicalize(value.tobytes())
     return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,4 +1,4 @@
-"""Packing the ids of several examples into one record, shard by shard."""
+"""The pack stage: joining the ids of several examples into one record, within each shuffled shard."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from shardwright.registry._util.lazy import np
+from shardwright.registry.build.batching import batch_examples
 from shardwright.registry.build.job import Job
-from shardwright.registry.build.pipeline.batching import batches
-from shardwright.registry.build.recipe import Recipe
+from shardwright.registry.build.plan import Plan
 from shardwright.registry.errors import UsageError
-from shardwright.registry.features import Feature, Ids, Tensor, Text
+from shardwright.registry.features import Feature, Ids, Tensor
 from shardwright.registry.features.batch import encode_batch
+from shardwright.registry.features.vocabs import token_features
 from shardwright.registry.records.columns import Array, Binaries, to_bytes
 from shardwright.registry.records.example import parse_example
 from shardwright.registry.records.framing import frame, unframe
@@ -21,46 +22,47 @@ from shardwright.registry.records.serialize import serialize_batch
 Sides = Sequence[Array]  # One example's ids for each packed feature.
 
 
-def stored_features(features: Mapping[str, Feature], recipe: Recipe) -> dict[str, Feature]:
-    """The features of the records in the shards. A packed row has only ids, and the defaults of other features."""
-    texts = _texts(features)
-    if (recipe.pack or recipe.packed_length or recipe.max_length) and not texts:
-        raise UsageError("Packing and --max-length go by ids, and no feature is a Text with a vocabulary.")
-    if not recipe.pack and not recipe.packed_length:
+def stored_features(features: Mapping[str, Feature], plan: Plan) -> dict[str, Feature]:
+    """Return the features of the stored records. A packed row has only ids, and other features' defaults."""
+    texts = token_features(features)
+    if (plan.pack or plan.packed_length or plan.max_length) and not texts:
+        raise UsageError("--pack, packed_length and --max-length need a tokenized Text feature.")
+    if not plan.pack and not plan.packed_length:
         return dict(features)
-    if recipe.pack and len(texts) > 1:
+    if plan.pack and len(texts) > 1:
         raise UsageError(
             f"--pack joins one text feature, and there are {', '.join(texts)}. Use packed_length for pairs."
         )
     stored: dict[str, Feature] = {}
     for name, feature in features.items():
         if name in texts:
-            stored[name] = Ids(texts[name].vocab)
-            if recipe.packed_length:
+            stored[name] = Ids(texts[name])
+            if plan.packed_length:
                 stored |= {f"{name}_{part}": Tensor("int64", (None,)) for part in ("segmentation", "position")}
         elif feature.default is not None:
             stored[name] = feature
     return stored
 
 
-def packed(job: Job, framed: Iterable[Binaries], tokens: Counter[str]) -> Iterator[Binaries]:
-    recipe, names = job.recipe, list(_texts(job.features))
-    features = job.loaded(stored_features(job.features, recipe))
+def pack_records(job: Job, framed: Iterable[Binaries], tokens: Counter[str]) -> Iterator[Binaries]:
+    """Turn records into packed ones, and count the ids that are stored and dropped in `tokens`."""
+    plan, names = job.plan, list(token_features(job.features))
+    features = job.load_features(stored_features(job.features, plan))
     records = (parse_example(record) for batch in framed for record in to_bytes(unframe(batch)))
     examples = ([record[name] for name in names] for record in records)
-    if recipe.pack:
-        rows: Iterable[dict[str, Any]] = ({names[0]: row} for row in exact_rows(examples, recipe.pack, tokens))
+    if plan.pack:
+        rows: Iterable[dict[str, Any]] = ({names[0]: row} for row in cut_rows(examples, plan.pack, tokens))
     else:
-        assert recipe.packed_length
-        groups = first_fit(examples, recipe.packed_length, recipe.packed_spacing, cut_long=len(names) == 1)
-        rows = (segment_row(names, group, recipe.packed_spacing) for group in groups)
-    for batch, _ in batches(rows):
+        assert plan.packed_length
+        groups = first_fit(examples, plan.packed_length, plan.packed_spacing, cut_long=len(names) == 1)
+        rows = (segment_row(names, group, plan.packed_spacing) for group in groups)
+    for batch, _ in batch_examples(rows):
         tokens["stored"] += sum(len(ids) for name in names for ids in batch.columns[name])
         yield frame(serialize_batch(encode_batch(features, batch), len(batch)))
 
 
-def exact_rows(examples: Iterable[Sides], length: int, tokens: Counter[str]) -> Iterator[Array]:
-    """The ids end to end, cut into rows of `length`. What is left over is counted as dropped."""
+def cut_rows(examples: Iterable[Sides], length: int, tokens: Counter[str]) -> Iterator[Array]:
+    """Join the ids end to end, and cut them into rows of `length`. What is left over is counted as dropped."""
     held: list[Array] = []
     size = 0
     for (ids,) in examples:
@@ -101,7 +103,7 @@ def first_fit(
 
 
 def segment_row(names: Sequence[str], members: Sequence[Sides], spacing: int) -> dict[str, Array]:
-    """Each side's ids, with the number of the example that each belongs to and its position there."""
+    """Join each side's ids, with the number of the example that each belongs to and its position there."""
     row: dict[str, Array] = {}
     for side, name in enumerate(names):
         table = np.zeros((3, sum(len(member[side]) + spacing for member in members) - spacing), np.int64)
@@ -112,7 +114,3 @@ def segment_row(names: Sequence[str], members: Sequence[Sides], spacing: int) ->
             at = end + spacing
         row |= dict(zip((name, f"{name}_segmentation", f"{name}_position"), table, strict=True))
     return row
-
-
-def _texts(features: Mapping[str, Feature]) -> dict[str, Text]:
-    return {name: feature for name, feature in features.items() if isinstance(feature, Text) and feature.vocab}

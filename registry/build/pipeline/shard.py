@@ -1,105 +1,165 @@
-"""Which records go into which shard."""
+"""The shard stage: assign records to shards round robin, then shuffle, pack and write each shard in one task."""
 
 from __future__ import annotations
 
 import math
+import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
-from shardwright.registry.build.assemble import assemble
+from shardwright.registry import storage
+from shardwright.registry._util.lazy import np
 from shardwright.registry.build.execution.runner import Runner
-from shardwright.registry.build.execution.tasks import Stage
+from shardwright.registry.build.execution.spool import Run, total_size
+from shardwright.registry.build.execution.tasks import run_tasks
 from shardwright.registry.build.job import Job
-from shardwright.registry.build.pipeline.filter import find_duplicates, hash_run, redeal
-from shardwright.registry.build.pipeline.spool import Run
+from shardwright.registry.build.pipeline.encode import EncodedSplit
+from shardwright.registry.build.pipeline.filter import SplitMasks
+from shardwright.registry.build.pipeline.pack import pack_records
 from shardwright.registry.dataset.layout import MAX_SHARDS
 from shardwright.registry.dataset.manifest import Shard, Split
 from shardwright.registry.errors import UsageError
+from shardwright.registry.records.columns import Array, Binaries
+from shardwright.registry.records.shuffle import Keyed, in_key_order, shuffle_keys
+from shardwright.registry.records.writer import write_framed
 
-Part = list[Run]
-Skipped = Mapping[str, Counter[str]]
-
-
-class Sharded(NamedTuple):
-    splits: dict[str, Split]
-    staged: dict[str, str]  # Where each shard waits.
+Pools = dict[str, list[Run]]  # A pool is a sequence of runs whose records go round a set of shards.
 
 
-def make_shards(job: Job, runner: Runner, parts: dict[str, list[Part]], skipped: Skipped) -> Sharded:
-    recipe = job.recipe
-    lanes = {split: recipe.lanes(split) for split in parts}
-    if recipe.is_redealt:
-        parts, lanes = _redeal(job, runner, parts, skipped)
-    # A pool is a sequence of runs that is dealt round robin, and a shard is one number in a pool.
-    pools: dict[str, list[Run]] = {}
-    shards: dict[str, list[tuple[str, int]]] = {}
-    for split, each in parts.items():
-        if recipe.dealing == "by_part":
-            own = {f"{split}/{number}": part for number, part in enumerate(each or [[]])}
-            shards[split] = [(pool, 0) for pool in own]
-        else:
-            own = {split: _runs(each)}
-            shards[split] = [(split, number) for number in range(lanes[split])]
-        pools |= own
-        if len(shards[split]) > MAX_SHARDS:
-            raise UsageError(f"The {split} split would have more than {MAX_SHARDS:,} shards. Make them larger.")
-    if recipe.dealing == "across_splits":
-        dealt = iter(shards[recipe.train])
-        shards = {split: [next(dealt) for _ in range(count)] for split, count in recipe.shards.items()}
-    return _assemble(job, runner, pools, shards, skipped)
+class ShardTask(NamedTuple):
+    """One shard: every nth record of a pool, from `number` on."""
+
+    pool: str
+    number: int
 
 
-def _assemble(
-    job: Job, runner: Runner, pools: dict[str, list[Run]], shards: dict[str, list[tuple[str, int]]], skipped: Skipped
-) -> Sharded:
-    # Splits of few shards first: theirs tend to be the largest.
-    order = [shard for each in sorted(shards.values(), key=len) for shard in each]
-    tasks = [{"pool": pool, "number": number} for pool, number in order]
-    stage = Stage("writing shards", assemble, job, pools=pools)
-    results = dict(zip(order, stage.run(runner, tasks, _size(_runs(list(pools.values()))) // 32), strict=True))
-    sharded = Sharded({}, {})
-    for split, each in shards.items():
-        tokens: Counter[str] = Counter()
-        entries = []
-        for number, shard in enumerate(each):
-            file = job.layout.shard(split, number, len(each))
-            entries.append(Shard(file, *results[shard]["written"]))
-            sharded.staged[file] = job.spool.path(results[shard]["file"])
-            tokens.update(results[shard]["tokens"])
-        sharded.splits[split] = Split(entries, dict(sorted(skipped[split].items())), dict(sorted(tokens.items())))
-    return sharded
+class WrittenShard(NamedTuple):
+    """A finished shard in the spool."""
+
+    shard: Shard  # Under its name in the spool.
+    tokens: Counter[str]
 
 
-def _redeal(
-    job: Job, runner: Runner, parts: dict[str, list[Part]], skipped: Skipped
-) -> tuple[dict[str, list[Part]], dict[str, int]]:
-    recipe = job.recipe
-    runs = {split: _runs(each) for split, each in parts.items()}
-    every = _runs(list(runs.values()))
-    sizes = {split: _size(each) for split, each in runs.items()}
-    masks: dict[str, str] = {}
-    if recipe.dedupe:
-        hashed = iter(
-            Stage("hashing records", hash_run, job).run(runner, [{"run": run} for run in every], _size(every))
+class ReshardTask(NamedTuple):
+    """A run to write again, with only the records of `mask`, in so many lanes."""
+
+    run: Run
+    mask: str | None
+    lanes: int
+
+
+def write_shards(
+    job: Job, runner: Runner, encoded: dict[str, EncodedSplit], masks: Mapping[str, SplitMasks]
+) -> tuple[dict[str, Split], dict[str, str]]:
+    """Write all shards into the spool. Returns the manifest's splits, and the location of each shard by its name."""
+    plan = job.plan
+    lanes = {name: _count_lanes(job, name, split, masks.get(name)) for name, split in encoded.items()}
+    if plan.needs_resharding:
+        encoded = _reshard(job, runner, encoded, masks, lanes)
+    pools, by_split = _assign(job, encoded, lanes)
+    # Splits of few shards go first, since theirs tend to be the largest.
+    tasks = [task for each in sorted(by_split.values(), key=len) for task in each]
+    size = sum(split.size for split in encoded.values()) // 32  # Copying a byte costs far less than making it.
+    results = run_tasks("writing shards", partial(write_shard, pools=pools), job, tasks, runner, size)
+    written = dict(zip(tasks, results, strict=True))
+
+    splits, files = {}, {}
+    for name, each in by_split.items():
+        shards, tokens = [], Counter[str]()
+        for number, task in enumerate(each):
+            spooled = written[task].shard
+            shards.append(
+                Shard(plan.layout.shard(name, number, len(each)), spooled.examples, spooled.size, spooled.sha256)
+            )
+            files[shards[-1].file] = job.spool.path(spooled.file)
+            tokens.update(written[task].tokens)
+        skipped = encoded[name].skipped if name in encoded else {}
+        splits[name] = Split(shards, dict(sorted(skipped.items())), dict(sorted(tokens.items())))
+    return splits, files
+
+
+def _count_lanes(job: Job, name: str, split: EncodedSplit, masks: SplitMasks | None) -> int:
+    if not job.plan.shard_size:
+        return job.plan.lanes(name)
+    size = split.size * masks.kept // max(1, sum(run.records for run in split.runs)) if masks else split.size
+    return max(1, math.ceil(size / job.plan.shard_size))
+
+
+def _reshard(
+    job: Job, runner: Runner, encoded: dict[str, EncodedSplit], masks: Mapping[str, SplitMasks], lanes: dict[str, int]
+) -> dict[str, EncodedSplit]:
+    """Apply the masks, and divide the runs into lanes, now that the number of shards is known."""
+    tasks = [
+        ReshardTask(run, masks[name].files[number] if name in masks else None, lanes[name])
+        for name, split in encoded.items()
+        for number, run in enumerate(split.runs)
+    ]
+    size = total_size(task.run for task in tasks) // 8
+    rewritten = iter(run_tasks("assigning records to shards", reshard_run, job, tasks, runner, size))
+    job.spool.delete(task.run.file for task in tasks)
+    return {
+        name: EncodedSplit(
+            [[run for _ in part for run in next(rewritten)] for part in split.parts],
+            split.skipped + masks[name].skipped if name in masks else split.skipped,
         )
-        hashes = {split: [next(hashed) for _ in each] for split, each in runs.items()}
-        (found,) = Stage("finding duplicates", find_duplicates, job).run(runner, [{"hashes": hashes}])
-        for split, each in runs.items():
-            skipped[split].update(found[split]["skipped"])
-            masks |= {run["file"]: mask for run, mask in zip(each, found[split]["masks"], strict=True)}
-            sizes[split] = sizes[split] * found[split]["kept"] // max(1, sum(run["count"] for run in each))
-    most = recipe.shard_size
-    lanes = {split: max(1, math.ceil(sizes[split] / most)) if most else recipe.lanes(split) for split in parts}
-    tasks = [{"run": run, "mask": masks.get(run["file"]), "lanes": lanes[s]} for s in runs for run in runs[s]]
-    dealt = iter(Stage("dealing", redeal, job).run(runner, tasks, _size(every) // 8))
-    job.spool.delete(run["file"] for run in every)
-    return {split: [_runs([next(dealt) for _ in part]) for part in each] for split, each in parts.items()}, lanes
+        for name, split in encoded.items()
+    }
 
 
-def _runs(parts: list[Part]) -> list[Run]:
-    return [run for part in parts for run in part]
+def reshard_run(job: Job, task: ReshardTask) -> list[Run]:
+    """The task that rewrites one run. It returns none where no record is left."""
+    records = job.spool.read_lane(task.run, 0)
+    records = records.filter(job.spool.get(task.mask)) if task.mask else records
+    return [job.spool.write_run([records], task.lanes)] if len(records) else []
 
 
-def _size(runs: list[Run]) -> int:
-    return sum(run["size"] for run in runs)
+def _assign(
+    job: Job, encoded: dict[str, EncodedSplit], lanes: dict[str, int]
+) -> tuple[Pools, dict[str, list[ShardTask]]]:
+    """Decide which records make up each shard of each split."""
+    plan = job.plan
+    pools: Pools = {}
+    shards: dict[str, list[ShardTask]] = {}
+    for name, split in encoded.items():
+        if plan.dealing == "by_part":
+            own = {f"{name}/{number}": part for number, part in enumerate(split.parts or [[]])}
+            shards[name] = [ShardTask(pool, 0) for pool in own]
+        else:
+            own = {name: split.runs}
+            shards[name] = [ShardTask(name, number) for number in range(lanes[name])]
+        pools |= own
+        if len(shards[name]) > MAX_SHARDS:
+            raise UsageError(f"The {name} split would have more than {MAX_SHARDS:,} shards. Make them larger.")
+    if plan.dealing == "across_splits":
+        remaining = iter(shards[plan.train])
+        shards = {name: [next(remaining) for _ in range(count)] for name, count in plan.shards.items()}
+    return pools, shards
+
+
+def write_shard(job: Job, task: ShardTask, pools: Pools) -> WrittenShard:
+    """The task that gathers one shard's records, shuffles and packs them, and writes the file."""
+    plan, gathered = job.plan, _gather(job, pools[task.pool], task.number)
+    if plan.shuffle:
+        scratch = storage.tmp_dir(job.files.fetcher.tmp_dir) if storage.is_remote(job.work_dir) else job.work_dir
+        os.makedirs(scratch, exist_ok=True)
+        keyed = (Keyed(shuffle_keys(plan.seed, task.pool, positions), records) for positions, records in gathered)
+        batches = in_key_order(keyed, job.buffer_size, scratch)
+    else:
+        batches = (records for _, records in gathered)
+    tokens: Counter[str] = Counter()
+    if plan.pack or plan.packed_length:
+        batches = pack_records(job, batches, tokens)
+    file = job.spool.new_file()
+    return WrittenShard(Shard(file, *write_framed(batches, job.spool.path(file), plan.compression)), tokens)
+
+
+def _gather(job: Job, runs: list[Run], number: int) -> Iterator[tuple[Array, Binaries]]:
+    """Yield the records whose position in the pool is `number` modulo the number of shards, with those positions."""
+    before = 0
+    for run in runs:
+        lane = (number - before) % run.lanes
+        if lane < run.records:
+            yield before + np.arange(lane, run.records, run.lanes), job.spool.read_lane(run, lane)
+        before += run.records

@@ -104,9 +104,9 @@ def test_killed_at_every_change(wanted, references, over_old):
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(1, 12))])
 def test_killed_while_workers_run(wanted, seed):
-    receipts = random.Random(seed).randrange(1, 14)
+    results = random.Random(seed).randrange(1, 14)
     with subprocess.Popen([*COMMAND, *BUILD, "--workers", "2"]) as process:
-        wait_for(lambda: len(list(Path("data").glob(".*/*/*/receipts/*"))) >= receipts or process.poll() is not None)
+        wait_for(lambda: len(list(Path("data").glob(".*/*/*/results/*"))) >= results or process.poll() is not None)
         workers = psutil.Process(process.pid).children(recursive=True) if process.returncode is None else []
         process.kill()
     finish(wanted)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from shardwright import registry
-from shardwright.registry.build.execution import environment, isolation, tasks
+from shardwright.registry.build.execution import remote, tasks
 from support.builds import column, contents, numbers, problem_of
 
 
@@ -36,12 +36,12 @@ def test_tasks_in_threads_do_not_share_random_numbers(tmp_path):
 
 
 def test_a_child_serves_one_stage_and_its_death_is_reported():
-    isolation.call_in_child("first", exec, "import os; os.environ['SEEN'] = 'yes'; print('noise')")
-    isolation.call_in_child("first", exec, "import os; assert os.environ['SEEN']")
+    remote.call_in_child("first", exec, "import os; os.environ['SEEN'] = 'yes'")
+    remote.call_in_child("first", exec, "import os; assert os.environ['SEEN']")
     with pytest.raises(RuntimeError, match="KeyError: 'SEEN'"):
-        isolation.call_in_child("second", exec, "import os; os.environ['SEEN']")
-    with pytest.raises(registry.Error, match=r"lost a task's process twice \(exit code 9\)"):
-        isolation.call_in_child("second", os._exit, 9)
+        remote.call_in_child("second", exec, "import os; os.environ['SEEN']")
+    with pytest.raises(registry.Error, match=r"lost a task's process twice"):
+        remote.call_in_child("second", os._exit, 9)
 
 
 @pytest.mark.parametrize(
@@ -54,10 +54,10 @@ def test_a_child_serves_one_stage_and_its_death_is_reported():
     ],
 )
 def test_a_worker_that_differs_is_refused(difference, message):
-    expected = environment.describe([]) | {"folders": []}
-    with environment.like(expected):
+    expected = remote.describe_environment([]) | {"folders": []}
+    with remote.require_environment(expected):
         assert "shardwright" in expected["packages"] and "support.builds" in expected["modules"]
-    with pytest.raises(registry.Error, match=message), environment.like(expected | difference):
+    with pytest.raises(registry.Error, match=message), remote.require_environment(expected | difference):
         pass
 
 
@@ -75,20 +75,20 @@ def test_a_problem_that_cannot_be_sent():
         problem_of(numbers(1), lock=threading.Lock()).generate_data(runner=Threads())
 
 
-def test_a_task_that_outlives_its_build_leaves_no_receipt(tmp_path):
+def test_a_task_that_outlives_its_build_leaves_no_result(tmp_path):
     class Interrupted(registry.Runner):
         is_local, workers = True, 1
 
         def map(self, function, due):
             self.task = due[0]
-            tasks._load_work(self.task.work)  # It has begun.
+            tasks._load_function(self.task.function)  # It has begun.
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         problem_of(numbers(3)).generate_data(tmp_path, runner=(runner := Interrupted()))
     with pytest.raises(registry.Error, match="was stopped"):
         tasks.run_task(runner.task)
-    assert not os.path.exists(runner.task.receipt)
+    assert not os.path.exists(runner.task.result)
     assert sorted(column(problem_of(numbers(3)).generate_data(tmp_path, workers=1))) == [0, 1, 2]
 
 

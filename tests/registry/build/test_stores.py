@@ -11,11 +11,9 @@ from shardwright.registry import Source, Subwords, Text, Tokens, storage
 from shardwright.registry._util.hashes import file_sha256
 from shardwright.registry.build.builder import build
 from shardwright.registry.build.job import SourceFiles
-from shardwright.registry.build.publish import file_hashes
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.layout import Layout
-from shardwright.registry.storage import lease
-from shardwright.registry.storage import remote as stores
+from shardwright.registry.storage import lease, remote
 from support.buckets import stored
 from support.builds import column, numbers, problem_of, shardwright
 
@@ -31,7 +29,7 @@ def whole_edition(folder):
     """The number of the edition that a reader gets, which must be that one and nothing else."""
     data = registry.load("toy", folder)
     number = int(data.manifest.problem["version"])
-    assert {file: file_sha256(data.locate(file)) for file in file_hashes(data.manifest)} == file_hashes(data.manifest)
+    assert {file: file_sha256(data.locate(file)) for file in data.manifest.file_hashes()} == file_hashes(data.manifest)
     assert sorted(column(data)) == list(range(10 * number, 10 * number + 6))
     return number
 
@@ -50,7 +48,7 @@ def before_change(monkeypatch, number, action):
         return call
 
     for name in ("writing", "move", "delete", "delete_folder"):
-        monkeypatch.setattr(stores, name, watched(getattr(stores, name)))
+        monkeypatch.setattr(remote, name, watched(getattr(remote, name)))
     return happened
 
 

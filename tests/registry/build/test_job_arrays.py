@@ -5,7 +5,7 @@ import pytest
 from shardwright import registry
 from shardwright.registry import Subwords, Text
 from shardwright.registry.build.execution.job_array import array_progress
-from shardwright.registry.build.pipeline.spool import Spool
+from shardwright.registry.build.execution.spool import Spool
 from shardwright.registry.dataset.layout import Layout
 from support.buckets import stored
 from support.builds import contents, shardwright, work_files

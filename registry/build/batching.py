@@ -5,14 +5,17 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from shardwright.registry._util.lazy import np, pa
 from shardwright.registry._util.units import MB
-from shardwright.registry.errors import DataError, short_repr
+from shardwright.registry.errors import DataError, short_repr, wrap_user_errors
 from shardwright.registry.features import Batch
+from shardwright.registry.features.batch import BadValue
+from shardwright.registry.records.columns import Array
 from shardwright.registry.records.serialize import check_size
 from shardwright.registry.records.values import Values
 
@@ -21,14 +24,39 @@ _VALUE_SIZE = 32  # What Python takes for a number, and to hold any value.
 _NUMBERS = frozenset({int, float, bool, type(None)})
 
 
-def batches(examples: Iterable[Any], most: int | None = None) -> Iterator[tuple[Batch, int]]:
-    """Batches with their rough sizes, until there are at least `most` examples. A None is passed over.
+class NumberedBatch(NamedTuple):
+    """A batch that knows where it came from, for error messages."""
+
+    batch: Batch
+    where: str
+    numbers: Array  # Of each example, in its generator's order.
+
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Report a bad value in the block with the number of its example."""
+        try:
+            yield
+        except BadValue as error:
+            raise error.located(self.where, int(self.numbers[error.row])) from error.__cause__
+
+
+def batch_user_examples(examples: Iterable[Any], limit: int | None, where: str) -> Iterator[tuple[Batch, int]]:
+    """Batch the examples of a user's generator, and report its errors as those of `where`."""
+    try:
+        with wrap_user_errors(f"The generator of {where}"):
+            yield from batch_examples(examples, limit)
+    except DataError as error:
+        raise DataError(f"In {where}: {error}") from error.__cause__
+
+
+def batch_examples(examples: Iterable[Any], limit: int | None = None) -> Iterator[tuple[Batch, int]]:
+    """Yield batches with their rough sizes, until there are at least `limit` examples. A None is skipped.
 
     Values are copied as they come, since generators often fill one dict or buffer again and again. A yielded Batch is
     not, so be done with each batch before asking for the next.
     """
-    rows = keys, values, widths = _Rows([], [], [])
-    held, left = 0, -1 if most is None else most
+    rows = keys, values, widths = _RowBuffer([], [], [])
+    held, left = 0, -1 if limit is None else limit
     for example in examples:
         if type(example) is not dict:
             if example is None:
@@ -37,7 +65,7 @@ def batches(examples: Iterable[Any], most: int | None = None) -> Iterator[tuple[
                 if widths:
                     yield rows.take(), held
                     held = 0
-                yield from _pieces(example)
+                yield from _split_batch(example)
                 if 0 <= left <= len(example):
                     return
                 left -= len(example)
@@ -65,7 +93,7 @@ def batches(examples: Iterable[Any], most: int | None = None) -> Iterator[tuple[
         yield rows.take(), held
 
 
-class _Rows(NamedTuple):
+class _RowBuffer(NamedTuple):
     """Dicts laid end to end, so that a column is one slice wherever all have the same keys."""
 
     keys: list[str]
@@ -79,7 +107,7 @@ class _Rows(NamedTuple):
                 check_size(len(value), f"the value of {name!r}")
 
     def take(self) -> Batch:
-        """The rows so far, which are then forgotten."""
+        """Remove the rows so far, and return them as a batch."""
         if not all(self.widths):
             raise DataError("a generator yielded an empty dict")
         names = self.keys[: self.widths[0]]
@@ -95,7 +123,7 @@ class _Rows(NamedTuple):
 
 
 def _snapshot(value: Any) -> tuple[Any, int]:
-    """A copy that later changes do not reach, and its rough size."""
+    """Return a copy that later changes cannot reach, and its rough size."""
     if isinstance(value, str | bytes):
         return value, len(value)
     if isinstance(value, list | tuple):
@@ -121,7 +149,7 @@ def _snapshot(value: Any) -> tuple[Any, int]:
         raise DataError(f"a {type(value).__name__} cannot be stored; convert it to numbers, text or a list") from None
 
 
-def _pieces(batch: Batch) -> Iterator[tuple[Batch, int]]:
+def _split_batch(batch: Batch) -> Iterator[tuple[Batch, int]]:
     size = sum(map(_size, batch.columns.values()))
     step = max(1, len(batch) * BATCH_SIZE // max(size, 1))
     for start in range(0, len(batch), step):
