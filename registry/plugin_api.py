@@ -31,20 +31,17 @@ from shardwright.registry.records.values import as_list
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture
 
-    from shardwright.registry.build.builder import build
+    from shardwright.registry._util.seeding import seeded
+    from shardwright.registry.build.builder import build, check_features, preview
     from shardwright.registry.build.execution.local import LocalRunner
     from shardwright.registry.build.execution.tasks import count_finished
-    from shardwright.registry.build.pipeline.generate import seeded
     from shardwright.registry.build.settings import Settings
     from shardwright.registry.cli.flags import build_flags, target_flags
     from shardwright.registry.cli.output import escape_controls, pluralize, print_outcome, print_table
     from shardwright.registry.cli.running import run_command
     from shardwright.registry.cli.target import open_target
-    from shardwright.registry.context import Context
-    from shardwright.registry.features import Feature
     from shardwright.registry.inspect.display import format_value
     from shardwright.registry.inspect.target import ColumnBatch, Target
-    from shardwright.registry.problem import Problem
     from shardwright.registry.records.parse import BadRecord, parse_batch
     from shardwright.registry.user_code import import_user_code
 else:
@@ -56,6 +53,7 @@ else:
         "Target": "inspect.target",
         "build": "build.builder",
         "build_flags": "cli.flags",
+        "check_features": "build.builder",
         "count_finished": "build.execution.tasks",
         "escape_controls": "cli.output",
         "format_value": "inspect.display",
@@ -63,10 +61,11 @@ else:
         "open_target": "cli.target",
         "parse_batch": "records.parse",
         "pluralize": "cli.output",
+        "preview": "build.builder",
         "print_outcome": "cli.output",
         "print_table": "cli.output",
         "run_command": "cli.running",
-        "seeded": "build.pipeline.generate",
+        "seeded": "_util.seeding",
         "target_flags": "cli.flags",
     }
 
@@ -144,23 +143,6 @@ __all__ = [  # noqa: RUF022 (grouped by service)
     "pluralize",
     "short_repr",
 ]
-
-
-def preview(problem: Problem, settings: Settings) -> Context:
-    """Fetch a problem's sources and return the context that `describe` would get. Nothing is built."""
-    from shardwright.registry.build.plan import Plan
-    from shardwright.registry.build.resolve import fetch_sources
-
-    problem.before_build(settings.fetcher)
-    plan = Plan(problem, settings)
-    return fetch_sources(plan, plan.splits).context()
-
-
-def check_features(problem: Problem, settings: Settings, features: Mapping[str, Feature]) -> None:
-    """Raise the error that a build would if these features did not suit its settings, such as `pack`."""
-    from shardwright.registry.build.plan import Plan
-
-    Plan(problem, settings).checked_features(features)
 
 
 def pack_sequences(

@@ -46,7 +46,7 @@ def test_a_client_and_a_class_with_no_file(cluster, tmp_path, monkeypatch):
     read, seen = storage.read, []
     monkeypatch.setattr(storage, "read", lambda location, *span: seen.append(location) or read(location, *span))
     data = problem_of(numbers(50), splits={"train": 2}).generate_data(tmp_path, runner="dask", scheduler=cluster.client)
-    assert any("receipts" in location for location in seen) and not any("spool" in location for location in seen)
+    assert any("results" in location for location in seen) and not any("spool" in location for location in seen)
     assert sorted(column(data)) == list(range(50))
     assert cluster.client.status == "running"
 

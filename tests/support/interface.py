@@ -52,6 +52,7 @@ WITH_MEMBERS = {
     vocab.Vocab: [],
     plugin_api.ColumnBatch: [],
     plugin_api.KeyContent: [],
+    plugin_api.Settings: ["buffer_size", "of"],
     plugin_api.StoredColumn: [],
     plugin_api.Target: ["is_one_file", "is_whole", "of_build", "of_files", "split_named"],
     plugin_api.VocabFeature: [],
