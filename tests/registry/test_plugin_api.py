@@ -41,7 +41,7 @@ def test_listing_problems_loads_neither_the_builder_nor_the_readers():
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     modules = {line.rpartition("|")[2].strip().removeprefix("shardwright.registry.") for line in lines}
     assert "plugin_api" in modules
-    assert not modules & {"build.plan", "build.pipeline", "dataset", "inspect.columns", "records.parse"}
+    assert not modules & {"build.plan", "build.pipeline", "dataset.layout", "inspect.columns", "records.parse"}
 
 
 @pytest.mark.parametrize("compression", COMPRESSIONS)
