@@ -117,8 +117,8 @@ class Layout:
                 return f"has {size:,} bytes, not {shard_sizes[file]:,}"
             try:
                 is_changed = (hash_shards or file not in shard_sizes) and file_sha256(location) != sha256
-            except PermissionError as error:
-                return f"is unreadable ({error.strerror})"
+            except OSError as error:
+                return f"is unreadable ({error})"
             return "has changed since the build" if is_changed else None
 
         return {file: found for file, sha256 in manifest.file_hashes().items() if (found := damage(file, sha256))}

@@ -149,7 +149,7 @@ def test_a_disk_that_takes_no_more(wanted, references):
     failed = shardwright(
         *BUILD, "--workers", 1, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)
     )
-    assert "Make room" in failed.stderr and "Traceback" not in failed.stderr
+    assert "Free some space" in failed.stderr and "Traceback" not in failed.stderr
     assert contents("data") == contents(references[0])
     finish(wanted)
 

@@ -88,14 +88,14 @@ def test_a_changed_declaration_is_named(built, caplog, monkeypatch, attributes, 
     [
         ("lines-train-00001-of-00002", None, "is missing"),
         ("lines-dev-00000-of-00001", lambda content: content[:-3], "bytes, not"),
-        ("lines-dev-00000-of-00001", lambda content: content[::-1], "is damaged"),
+        ("lines-dev-00000-of-00001", lambda content: content[::-1], "has changed"),
         (VOCAB, None, "is missing"),
     ],
 )
 def test_damage_is_named_and_mended(built, caplog, file, damage, reason):
     good = contents(built)
     (built / file).write_bytes(damage(good[file])) if damage else (built / file).unlink()
-    assert not is_current(check=reason == "is damaged")
+    assert not is_current(check=reason == "has changed")
     assert file in caplog.text and reason in caplog.text
     assert contents(built) == good
 
@@ -104,7 +104,7 @@ def test_an_edited_vocabulary_is_used_and_never_replaced(built, caplog):
     edited = (built / VOCAB).read_bytes() + b"'line 7_'\n"
     (built / VOCAB).write_bytes(edited)
     assert not is_current()
-    assert f"the vocabulary {VOCAB} changed" in caplog.text
+    assert f"the vocabulary {VOCAB} has changed" in caplog.text
     assert (built / VOCAB).read_bytes() == edited
 
 
@@ -146,7 +146,7 @@ def test_data_that_a_generator_closes_over_counts_as_its_code():
 
 def test_others_shards_are_not_overwritten_without_force(tmp_path):
     registry.generate_files(numbers(1), theirs := tmp_path / "toy-train-00000-of-00002")
-    with pytest.raises(registry.Error, match=r"no build of ours made.*incomplete.*--force"):
+    with pytest.raises(registry.Error, match=r"not written by Shardwright.*incomplete.*--force"):
         problem_of(numbers(5)).generate_data(tmp_path)
     assert theirs.exists()
     assert problem_of(numbers(5)).generate_data(tmp_path, force=True).splits == {"train": 5}

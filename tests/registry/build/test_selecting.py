@@ -45,11 +45,11 @@ def test_held_out_text_is_not_learnt_from():
 @pytest.mark.parametrize(
     ("asked", "reason"),
     [
-        ({"holdout": 1.5}, "less than 1 together"),
+        ({"holdout": 1.5}, "add up to less than 1"),
         ({"holdout": {"train": 0.5}}, "train split of its own"),
         ({"holdout_key": "n"}, "needs a holdout"),
         ({"holdout": 0.1, "holdout_key": "m"}, "'m'"),
-        ({"max_length": 3}, "no feature is a Text"),
+        ({"max_length": 3}, "need a tokenized Text"),
     ],
 )
 def test_what_cannot_be_done_is_refused(asked, reason):

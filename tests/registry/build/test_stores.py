@@ -29,7 +29,7 @@ def whole_edition(folder):
     """The number of the edition that a reader gets, which must be that one and nothing else."""
     data = registry.load("toy", folder)
     number = int(data.manifest.problem["version"])
-    assert {file: file_sha256(data.locate(file)) for file in data.manifest.file_hashes()} == file_hashes(data.manifest)
+    assert {file: file_sha256(data.locate(file)) for file in data.manifest.file_hashes()} == data.manifest.file_hashes()
     assert sorted(column(data)) == list(range(10 * number, 10 * number + 6))
     return number
 

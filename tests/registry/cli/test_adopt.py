@@ -20,7 +20,7 @@ def test_by_name_and_then_damage_is_noticed(tmp_path):
     assert (column(data), column(data, "dev")) == ([0, 1, 2, 3, 4], [9])
     assert contents(tmp_path).items() > before.items()
     write_examples(tmp_path / "theirs-dev-00000-of-00001", numbers(1, 8))
-    assert "is there already" in run("verify", "theirs", "--data-dir", tmp_path, "--adopt", code=2).err
+    assert "already exists" in run("verify", "theirs", "--data-dir", tmp_path, "--adopt", code=2).err
     assert "SHA-256" in run("verify", "theirs", "--data-dir", tmp_path, code=1).out
 
 
