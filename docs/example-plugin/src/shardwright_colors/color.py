@@ -2,20 +2,20 @@ import re
 from dataclasses import dataclass
 
 from shardwright import registry
+from shardwright.registry.plugin_api import as_list
 
 CHANNELS = registry.Tensor("uint8", (3,))
 
 
 @dataclass(frozen=True)
 class Color(registry.Feature):
-    """A colour, given as "#rrggbb". A model gets three uint8 values, and a person the text."""
+    """A colour, given as "#rrggbb". A model gets three uint8 values, and a person sees the text."""
 
     def keys(self, name):
         return CHANNELS.keys(name)
 
     def encode(self, name, values):
-        texts = values.to_pylist() if hasattr(values, "to_pylist") else values  # A Batch may hold an Arrow array.
-        return CHANNELS.encode(name, [channels_of(text) for text in texts])
+        return CHANNELS.encode(name, [channels_of(text) for text in as_list(values)])
 
     def read(self, name, stored):
         return CHANNELS.read(name, stored)
@@ -25,6 +25,9 @@ class Color(registry.Feature):
 
     def decode(self, value):
         return "#" + bytes(value.tolist()).hex()
+
+    def find_violations(self, name, columns, vocab_sizes):
+        return CHANNELS.find_violations(name, columns, vocab_sizes)
 
 
 def channels_of(text):
