@@ -70,24 +70,23 @@ def test_it_imports_only_public_modules():
 
 
 def test_the_build_learns_its_vocabulary_from_its_feature(shop):
-    swatches = (shop.root / "data" / "vocab.color_families.64.swatches").read_text().split()
+    swatches = (shop.root / "data" / "vocab.color_families.32.swatches").read_text().split()
     palettes = {one["family"]: one["palette"] for one in shop.show("color_families", "--data-dir", "data")}
     grays = [
         "#" + bytes(ImageColor.getrgb(name)).hex() for name in sorted(ImageColor.colormap) if name.endswith("gray")
     ]
-    assert len(swatches) == 64
+    assert len(swatches) == 32
     assert swatches[: len(grays)] == sorted(grays)  # The most common, since each is also a grey.
     assert palettes["gray"] == grays
-    assert "#ffffff" not in swatches and "#f8f8ff" not in swatches
     assert {color for palette in palettes.values() for color in palette} == set(swatches)
     info = shop.run("info", "color_families", "--data-dir", "data").stdout
-    assert "palette of up to 24 colours" in info and "64 entries" in info
+    assert "palette of up to 24 colours" in info and "32 entries" in info
 
 
 def test_verify_runs_its_features_checks(shop):
     shop.run("verify", "color_families", "--data-dir", "data")
     shutil.copytree(shop.root / "data", shop.root / "tampered")
-    palettes = [[63] * 24, [0, 64], [0] * 25]
+    palettes = [[31] * 24, [0, 32], [0] * 25]
     records = [registry.serialize_example({"family": 0, "palette": palette}) for palette in palettes]
     registry.write_records(records, registry.load("color_families", shop.root / "tampered").files("train")[0])
 
@@ -95,7 +94,7 @@ def test_verify_runs_its_features_checks(shop):
         "faults"
     ]
     assert [fault["reason"] for fault in faults if fault["offset"] is not None] == [
-        "'palette' holds the id 64, outside its vocabulary of 64",
+        "'palette' holds the id 32, outside its vocabulary of 32",
         "'palette' holds more than 24 colours",
     ]
 

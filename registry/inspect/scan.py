@@ -6,7 +6,7 @@ import hashlib
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shardwright.registry import storage
 from shardwright.registry._util.lazy import np
@@ -47,9 +47,6 @@ class ShardScan:
     sha256: str
     compression: Compression | None
     keys: dict[str, KeyStats]
-
-    def __getitem__(self, field: str) -> Any:
-        return getattr(self, field)
 
 
 def scan_shard(location: str, validator: Validator | None = None, on_damage: OnDamage = raise_damage) -> ShardScan:
@@ -116,6 +113,3 @@ def _fits_key(stats: KeyStats | None, wire: Key, total: int, optional: bool) -> 
         return optional
     fixed = None not in wire.shape
     return stats.kind == wire.kind and (not fixed or stats.shortest == stats.longest == math.prod(wire.shape))  # type: ignore[arg-type]
-
-
-keys_of, features_of = merge_keys, infer_features

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from shardwright.registry._util.lazy import np
 from shardwright.registry.dataset.dataset import Dataset
@@ -13,6 +12,7 @@ from shardwright.registry.features.checks import Violation, fills_shape
 from shardwright.registry.features.schema import recorded_vocab_sizes
 from shardwright.registry.features.vocabs import vocabs_of
 from shardwright.registry.records.columns import Array, Column, kind_of, unpack
+from shardwright.registry.vocab import Vocab
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Validator:
     """Finds the records of a batch that do not fit the features."""
 
     features: Mapping[str, Feature]
-    vocab_sizes: Mapping[Any, int]
+    vocab_sizes: Mapping[Vocab, int]
     allows_other_keys: bool = False
 
     @classmethod
@@ -49,8 +49,7 @@ class Validator:
                 yield from _check_key(key, wire, columns.get(key), count, is_optional=feature.default is not None)
             if all(key in columns and kind_of(columns[key]) == wire.kind for key, wire in keys.items()):
                 stored = {key: StoredColumn(key, *unpack(columns[key])) for key in keys}
-                sizes = {v: self.vocab_sizes[v if v in self.vocab_sizes else name] for v in feature.used_vocabs()}
-                yield from feature.find_violations(name, stored, sizes)
+                yield from feature.find_violations(name, stored, self.vocab_sizes)
         for key in () if self.allows_other_keys else sorted(others):
             yield from _flag(has_key(columns[key]), f"the key {key!r} belongs to no feature")
 

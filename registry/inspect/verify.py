@@ -6,12 +6,11 @@ import json
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from shardwright.registry import storage
-from shardwright.registry._util.hashes import file_sha256
 from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.dataset.layout import Layout
 from shardwright.registry.dataset.manifest import Shard
@@ -141,14 +140,12 @@ def _find_incomplete_sets(target: Target) -> Iterator[Fault]:
 
 
 def _check_other_files(dataset: Dataset) -> Iterator[Fault]:
-    for kind, files in (("vocabulary", dataset.manifest.vocabularies), ("file", dataset.manifest.files)):
-        for file, entry in files.items():
-            try:
-                if file_sha256(location := dataset.locate(file)) != entry["sha256"]:
-                    yield Fault(location, None, "changed since the build: its SHA-256 is not the manifest's", kind)
-            except OSError as error:
-                reason = "missing" if isinstance(error, FileNotFoundError) else f"unreadable: {error}"
-                yield Fault(dataset.locate(file), None, reason, kind)
+    """Check the vocabularies and other files of a build. Its shards have been scanned already."""
+    manifest = replace(dataset.manifest, splits={})
+    for file, reason in Layout(dataset.data_dir, dataset.name).damaged_files(manifest, dataset.locate).items():
+        yield Fault(
+            dataset.locate(file), None, f"it {reason}", "vocabulary" if file in manifest.vocabularies else "file"
+        )
 
 
 def _find_strays(dataset: Dataset) -> Iterator[Fault]:

@@ -8,7 +8,7 @@ FAMILIES = ["blue", "gray", "green", "grey", "pink", "red", "white", "yellow"]
 class ColorFamilies(registry.Problem):
     """The CSS colours whose names end in the same word, such as all the blues."""
 
-    features = {"family": registry.Label(FAMILIES), "palette": Palette(Swatches(64), max_colors=24)}
+    features = {"family": registry.Label(FAMILIES), "palette": Palette(Swatches(32), max_colors=24)}
 
     def generator(self, split, context):
         from PIL import ImageColor
