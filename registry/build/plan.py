@@ -156,8 +156,6 @@ class Plan:
             register_feature(type(feature))
         return resolve_shared_vocabs(features, self.vocab_owners)
 
-    checked_features = resolve_features
-
     def empty_manifest(self) -> Manifest:
         """Make the part of the manifest that is known before building."""
         problem = self.problem

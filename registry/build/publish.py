@@ -98,8 +98,7 @@ def _apply(layout: Layout, commit: Commit) -> None:
         storage.move(manifest, layout.manifest)
     finally:
         _check_lock(layout)
-    storage.delete(layout.pending)
-    clear_work_dirs(layout)
+    clear_work_dirs(layout)  # The commit goes last, so that a crash in here leaves the next build to finish cleaning.
 
 
 def _write_work_file(layout: Layout, content: bytes) -> str:
@@ -131,7 +130,7 @@ def _withdraw(layout: Layout, commit: Commit, arrived: set[str]) -> None:
 
 
 def clear_work_dirs(layout: Layout, keep: str | None = None) -> None:
-    """Delete unfinished work, after `finish_pending`. A commit that is there now came from an overtaken builder."""
+    """Delete the work folders, and any commit: one that was just applied, or a late one from an overtaken builder."""
     for name, size in storage.listing(layout.work()).items():
         if size is None and layout.work(name) != keep:
             _check_lock(layout)

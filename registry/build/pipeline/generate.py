@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from shardwright.registry._util.hashes import json_sha256
 from shardwright.registry._util.lazy import np
-from shardwright.registry._util.seeding import seeded as seeded
+from shardwright.registry._util.seeding import seeded
 from shardwright.registry.build.batching import NumberedBatch, batch_user_examples
 from shardwright.registry.build.execution import tasks
 from shardwright.registry.build.execution.runner import Runner

@@ -87,10 +87,14 @@ def kill_at(point, over_old, references):
     return bool(killed)
 
 
+# A build makes more changes than these. Over an old one it keeps the vocabulary, and so makes fewer.
+CHANGES = {False: 75, True: 45}
+
+
 @pytest.mark.parametrize("over_old", [False, True])
-@pytest.mark.parametrize("point", random.Random(0).sample(range(75), 3))
-def test_killed_at_a_seeded_change(wanted, references, point, over_old):
-    assert kill_at(point, over_old, references)
+@pytest.mark.parametrize("seed", range(3))
+def test_killed_at_a_seeded_change(wanted, references, seed, over_old):
+    assert kill_at(random.Random(seed).randrange(CHANGES[over_old]), over_old, references)
 
 
 @pytest.mark.full
@@ -99,7 +103,7 @@ def test_killed_at_every_change(wanted, references, over_old):
     point = 0
     while kill_at(point, over_old, references):
         point += 1
-    assert point > 75
+    assert point > CHANGES[over_old]
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(1, 12))])

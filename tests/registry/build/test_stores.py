@@ -160,7 +160,7 @@ def test_a_commit_whose_files_are_lost_is_withdrawn(tmp_path, monkeypatch):
     edition(1).generate_data(tmp_path, workers=1)
     moves, move = itertools.count(), storage.move
     with monkeypatch.context() as patch, pytest.raises(Crash):
-        patch.setattr(storage, "move", lambda *files: crash() if next(moves) else move(*files))
+        patch.setattr(storage, "move", lambda *files: crash() if next(moves) > 1 else move(*files))  # One shard.
         edition(2).generate_data(tmp_path, workers=1)
     (waiting,) = (file for file in registry.load("toy", tmp_path).files("train") if ".shardwright" in file)
     storage.delete(waiting)

@@ -1,1 +1,0 @@
-from shardwright.registry.vocab.base import VocabOf as VocabOf
