@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections import deque
 from collections.abc import Collection, Container, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -96,8 +95,7 @@ class Target:
     @cached_property
     def sizes(self) -> dict[str, int]:
         """The size of each file in bytes. It is 0 for a missing file, which is reported when it is read."""
-        files = self.files
-        return dict(zip(files, storage.for_each(files[0], _size_or_zero, files), strict=True)) if files else {}
+        return storage.sizes(self.files)
 
     @cached_property
     def features(self) -> dict[str, Feature]:
@@ -187,12 +185,6 @@ class _TypeChecker:
                 row = int(np.searchsorted(offsets, 1)) - 1
                 return {row: f"the key {key!r} holds {kind_of(column)} values after {self._kinds[key]} values"}
         return {}
-
-
-def _size_or_zero(location: str) -> int:
-    with suppress(OSError):
-        return storage.size(location)
-    return 0
 
 
 def _read_file(location: str, keep_open: bool) -> Iterator[tuple[str, int, bytes]]:

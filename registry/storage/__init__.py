@@ -86,6 +86,18 @@ def size(location: str) -> int:
     return remote.size(location) if is_remote(location) else os.path.getsize(location)
 
 
+def sizes(locations: list[str]) -> dict[str, int]:
+    """Return the size of each file. One that cannot be found gets 0, and whoever reads it reports the error."""
+
+    def size_or_zero(location: str) -> int:
+        try:
+            return size(location)
+        except OSError:
+            return 0
+
+    return dict(zip(locations, for_each(locations[0], size_or_zero, locations), strict=True)) if locations else {}
+
+
 def listing(folder: str) -> dict[str, int | None]:
     """Return a folder's sorted names, each with its size (None for a folder). A missing folder is empty."""
     found: dict[str, int | None] = {}

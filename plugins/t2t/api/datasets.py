@@ -42,7 +42,7 @@ def backed_by(builtin: Any, name: str | None = None) -> Callable[[C], C]:
         settings: dict[str, Any] = {"name": name or builtin.name, "_shardwright_builtin": builtin}
         if issubclass(cls, text_problems.Text2TextProblem):
             splits = {split: builtin.splits[stem] for split, stem in SPLIT_NAMES.items() if stem in builtin.splits}
-            vocab = next(text.vocab for text in builtin().features.values() if isinstance(text, registry.Text))
+            vocab = next((used for feature in builtin().features.values() for used in feature.used_vocabs()), None)
             settings["dataset_splits"] = property(lambda _: [{"split": s, "shards": n} for s, n in splits.items()])
             settings["is_generate_per_split"] = True
             if isinstance(vocab, registry.Subwords):

@@ -86,7 +86,7 @@ T = TypeVar("T")
 
 def map_files(runner: LocalRunner, title: str, function: Callable[[str], T], locations: list[str]) -> list[T]:
     """Return `function(location)` for each file, in order, using several cores where that pays."""
-    sizes = file_sizes(locations)
+    sizes = storage.sizes(locations)
     total, results = sum(sizes.values()), {}
     # Reading a byte is many times cheaper than building it, which is what the runner expects.
     mapper: Any = runner.map if runner.is_worth_using(len(locations), total // 32) else map
@@ -95,18 +95,6 @@ def map_files(runner: LocalRunner, title: str, function: Callable[[str], T], loc
             results[location] = result
             advance(sizes[location])
     return [results[location] for location in locations]
-
-
-def file_sizes(locations: list[str]) -> dict[str, int]:
-    """Look up the size of each file. One that cannot be found gets 0, and whoever reads it reports the error."""
-
-    def size(location: str) -> int:
-        try:
-            return storage.size(location)
-        except OSError:
-            return 0
-
-    return dict(zip(locations, storage.for_each(locations[0], size, locations), strict=True)) if locations else {}
 
 
 def _with_location(function: Callable[[str], T], location: str) -> tuple[str, T]:

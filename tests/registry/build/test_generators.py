@@ -88,13 +88,13 @@ def test_only_the_sources_of_the_asked_splits_are_needed(tmp_path):
 def test_features_and_problems_share_a_vocabulary(tmp_path):
     vocab = Subwords(60)
     pairs = [{"a": "aaa aaa", "b": "bbb bbb"}] * 20
-    lender = problem_of(pairs, name="lender", features={"a": Text(vocab), "b": Text(vocab)})
-    borrower = problem_of([{"n": "bbb aaa"}], features={"n": Text(VocabOf(lender))})
-    borrowed = borrower.generate_data(tmp_path)
-    lent = lender.generate_data(tmp_path)
-    assert list(borrowed.manifest.vocabularies) == list(lent.manifest.vocabularies) == ["vocab.lender.60.subwords"]
-    assert next(borrowed.examples())["n"].tolist() == [*lent.vocab("a").encode("bbb aaa"), 1]
-    assert column(borrowed) == ["bbb aaa"]
+    owner = problem_of(pairs, name="owner", features={"a": Text(vocab), "b": Text(vocab)})
+    sharer = problem_of([{"n": "bbb aaa"}], features={"n": Text(VocabOf(owner))})
+    shared = sharer.generate_data(tmp_path)
+    owned = owner.generate_data(tmp_path)
+    assert list(shared.manifest.vocabularies) == list(owned.manifest.vocabularies) == ["vocab.owner.60.subwords"]
+    assert next(shared.examples())["n"].tolist() == [*owned.vocab("a").encode("bbb aaa"), 1]
+    assert column(shared) == ["bbb aaa"]
 
 
 def test_vocab_text_takes_the_place_of_the_train_split():

@@ -202,7 +202,7 @@ def test_an_outage_in_mid_publishing(bucket, s3, monkeypatch):
     type(storage.filesystem(bucket)).clear_instance_cache()
     edition(1).generate_data(bucket, workers=1)
     s3.fault = lambda method, path: "request" if method == "PUT" and path.endswith("00001-of-00002") else None
-    with pytest.raises(registry.Error, match=f"Cannot move {bucket}/.*the same command goes on"):
+    with pytest.raises(registry.Error, match=f"Cannot move {bucket}/.*it will resume"):
         edition(2).generate_data(bucket, workers=1)
     s3.fault = None
     assert whole_edition(bucket) == 2
