@@ -2,13 +2,36 @@
 
 from __future__ import annotations
 
+import io
+import re
+import shutil
+import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import IO, Any
 
+from shardwright.registry import storage
+from shardwright.registry.dataset.layout import KEPT_SUFFIX, MANIFEST_SUFFIX
+from shardwright.registry.errors import UsageError, short_repr
 from shardwright.registry.sources import Files
 from shardwright.registry.vocab import Encoder, Vocab
+
+
+class AddedFile:
+    """The content of a file that a problem adds to its build. It waits in a temporary file until it is staged."""
+
+    def __init__(self, content: IO[bytes]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed with this object)
+        weakref.finalize(self, self._file.close)
+        shutil.copyfileobj(content, self._file)
+
+    def save(self, location: str) -> None:
+        """Write the content to a location."""
+        self._file.seek(0)
+        with storage.writing(location) as target:
+            shutil.copyfileobj(self._file, target)
 
 
 @dataclass(frozen=True)
@@ -25,8 +48,23 @@ class Context:
     part: Any = None  # In `generator`: one of the values that `parts` returned.
     vocab: Vocab | None = None  # In `vocab_text`: the vocabulary that is being trained.
     skipped: Counter[str] = field(default_factory=Counter)
+    _added_files: dict[str, AddedFile] | None = None  # By file name. None in a task, which a resumed build may skip.
 
     def skip(self, reason: str, count: int = 1) -> None:
         """Count examples that are left out. The totals go into the manifest, so keep the reasons few and fixed."""
         if count:
             self.skipped[reason] += int(count)
+
+    def add_file(self, suffix: str, content: bytes | IO[bytes]) -> str:
+        """Add the file NAME.`suffix` to the build, and return the location that it will have once that is published.
+
+        Call it in `describe`, or in `parts` with a suffix that begins with the split's name and a dot.
+        """
+        if self._added_files is None:
+            raise UsageError(f"{self.name} cannot add a file from a generator. Call add_file in `describe` or `parts`.")
+        is_plain = isinstance(suffix, str) and re.fullmatch(r"\w[\w.-]{0,59}", suffix)
+        if not is_plain or f".{suffix}".endswith((MANIFEST_SUFFIX, KEPT_SUFFIX, storage.INCOMPLETE)):
+            raise UsageError(f"{short_repr(suffix)} cannot end the name of a build's file. Use one like 'notes.txt'.")
+        name = f"{self.name}.{suffix}"
+        self._added_files[name] = AddedFile(io.BytesIO(content) if isinstance(content, bytes) else content)
+        return storage.join(self.data_dir, name)

@@ -30,7 +30,7 @@ from shardwright.registry.build.resolve import TRAINED_AHEAD, fetch_sources, ope
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.context import Context
 from shardwright.registry.dataset.dataset import Dataset
-from shardwright.registry.dataset.manifest import Manifest
+from shardwright.registry.dataset.manifest import FileEntry, Manifest
 from shardwright.registry.errors import DataError, Error, UsageError, join_truncated, wrap_user_errors
 from shardwright.registry.features import Feature
 from shardwright.registry.problem import Problem
@@ -134,7 +134,9 @@ def _build_stale_splits(plan: Plan, freshness: Freshness, runner: Runner) -> Sta
         return _build_splits(plan, freshness.splits, old, runner)
     splits = {split: new.splits.get(split) or old.splits[split] for split in freshness.splits}
     sources = dict(sorted({**old.sources, **new.sources}.items()))
-    return Staged(dataclasses.replace(new, splits=splits, sources=sources), files)
+    untouched = tuple(f"{plan.name}.{split}." for split in splits if split not in new.splits)
+    others = {file: entry for file, entry in old.files.items() if file.startswith(untouched)} | new.files
+    return Staged(dataclasses.replace(new, splits=splits, sources=sources, files=dict(sorted(others.items()))), files)
 
 
 def _build_splits(plan: Plan, splits: list[str], old: Manifest | None, runner: Runner) -> Staged:
@@ -145,7 +147,19 @@ def _build_splits(plan: Plan, splits: list[str], old: Manifest | None, runner: R
         clear_work_dirs(plan.layout)
         raise
     job.files.check_unchanged()
-    return Staged(dataclasses.replace(manifest, sources=source_entries(job)), files)
+    return _stage_added_files(job, Staged(dataclasses.replace(manifest, sources=source_entries(job)), files))
+
+
+def _stage_added_files(job: Job, staged: Staged) -> Staged:
+    """Put the files from `Context.add_file` into the work folder and the manifest."""
+    entries, locations = dict(staged.manifest.files), dict(staged.files)
+    for name, added in getattr(job.plan, "added_files", {}).items():
+        if name in staged.manifest.file_hashes():
+            raise UsageError(f"{job.plan.name} adds the file {name}, which the build writes itself. Rename it.")
+        locations[name] = storage.join(job.work_dir, "added", name)
+        added.save(locations[name])
+        entries[name] = FileEntry(sha256=file_sha256(locations[name]))
+    return Staged(dataclasses.replace(staged.manifest, files=dict(sorted(entries.items()))), locations)
 
 
 def _start_job(plan: Plan, splits: list[str], old: Manifest | None, runner: Runner) -> Job:
@@ -220,8 +234,9 @@ def _check_not_empty(manifest: Manifest) -> None:
 
 def _check_overwrites(plan: Plan, staged: Staged, old: Manifest | None) -> None:
     """Refuse to replace a vocabulary or other file that the previous build does not own."""
+    owned = {*old.files, *plan.layout.own_files(old)} if old else set()
     for file in staged.files.keys() & {*staged.manifest.vocabularies, *staged.manifest.files}:
-        target, may_replace = plan.layout.path(file), plan.settings.force or (old and file in old.files)
+        target, may_replace = plan.layout.path(file), plan.settings.force or file in owned
         if not may_replace and storage.exists(target) and file_sha256(target) != file_sha256(staged.files[file]):
             raise Error(f"{target} already exists, with other content. Run again to use it, or --force to replace it.")
 

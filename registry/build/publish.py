@@ -31,11 +31,13 @@ class Staged(NamedTuple):
 
 
 def publish(layout: Layout, staged: Staged, obsolete: Iterable[str] = ()) -> None:
-    """Commit a staged build, move its files into data_dir, and delete the `obsolete` ones."""
+    """Commit a staged build, move its files into data_dir, and delete `obsolete` and the old build's other files."""
     paths = {
         name: list(PurePath(location.removeprefix(layout.work())).parts[1:]) for name, location in staged.files.items()
     }
-    commit = Commit(staged.manifest, paths, sorted(obsolete))
+    old = _read_replaced(layout)
+    left_over = layout.own_files(old) - staged.manifest.file_hashes().keys() if old else set()
+    commit = Commit(staged.manifest, paths, sorted({*obsolete, *left_over}))
     _check_lock(layout)
     if gone := sorted(paths.keys() - _find_waiting(layout, commit)):
         clear_work_dirs(layout)
@@ -71,6 +73,13 @@ def has_hash(location: str, sha256: str | None) -> bool:
         return file_sha256(location) == sha256
     except FileNotFoundError:
         return False
+
+
+def _read_replaced(layout: Layout) -> Manifest | None:
+    """Read the published manifest. A damaged one, which --force replaces, counts as none."""
+    with suppress(DataError):
+        return layout.read_published()
+    return None
 
 
 def _apply(layout: Layout, commit: Commit) -> None:
@@ -117,9 +126,8 @@ def _find_waiting(layout: Layout, commit: Commit) -> list[str]:
 
 def _withdraw(layout: Layout, commit: Commit, arrived: set[str]) -> None:
     """Abandon a commit that cannot be finished. The old build may then lack files, but it has none of the new one's."""
-    old: dict[str, str] = {}
-    with suppress(FileNotFoundError, DataError):
-        old = Manifest.from_bytes(storage.read(layout.manifest), layout.manifest).file_hashes()
+    replaced = _read_replaced(layout)
+    old = replaced.file_hashes() if replaced else {}
     new = commit.manifest.file_hashes()
     _check_lock(layout)
     for name in arrived:

@@ -14,6 +14,7 @@ from shardwright.registry.dataset.manifest import Manifest, is_plain_name
 from shardwright.registry.errors import DataError, UsageError
 
 MANIFEST_SUFFIX = ".manifest.json"
+KEPT_SUFFIX = ".builds"  # Of the folder that holds a dataset's kept builds.
 MAX_SHARDS = 99_999
 
 
@@ -66,6 +67,17 @@ class Layout:
         """The location of the pending commit."""
         return self.work("pending.json")
 
+    def kept(self, *names: str) -> str:
+        """A location in the folder of the dataset's kept builds."""
+        return storage.join(self.data_dir, self.name + KEPT_SUFFIX, *names)
+
+    def own_files(self, manifest: Manifest) -> set[str]:
+        """Name the files, besides its shards, that go when a build does. Other datasets may share the rest."""
+        files = {file for file in manifest.files if file.startswith((f"{self.name}.", f"{self.name}-"))}
+        if manifest.format == 1 and manifest.options.get("on_error") == "skip":
+            files.add(f"{self.name}.rejects.jsonl")  # `convert` wrote it, and format 1 did not list it.
+        return files
+
     def shard(self, split: str, number: int, total: int) -> str:
         """The file name of a shard."""
         return f"{self.name}-{split}-{number:05d}-of-{total:05d}"
@@ -94,10 +106,21 @@ class Layout:
         """Read the newest build: a pending one, or else the published one."""
         if pending := self.read_pending():
             return pending
+        published = self.read_published()
+        return published and Commit(published, {}, [])
+
+    def read_published(self) -> Manifest | None:
+        """Read the manifest in data_dir, whether or not a pending commit replaces it."""
         try:
-            return Commit(Manifest.from_bytes(storage.read(self.manifest), self.manifest), {}, [])
+            return Manifest.from_bytes(storage.read(self.manifest), self.manifest)
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def locate(self, commit: Commit, file: str) -> str:
+        """Return the current location of a commit's file: in data_dir, or still in the work folder."""
+        if file in commit.staged and storage.exists(staged := self.work(*commit.staged[file])):
+            return staged
+        return self.path(file)
 
     def damaged_files(
         self, manifest: Manifest, locate: Callable[[str], str] | None = None, hash_shards: bool = False

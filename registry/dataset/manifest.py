@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Literal, TypedDict
 
 from shardwright.registry._util.hashes import json_sha256
 from shardwright.registry.errors import DataError
 from shardwright.registry.records.compression import Compression
 
-FORMAT = 1
+FORMAT = 2
+ID_LENGTH = 16  # Hex digits.
 
 Dealing = Literal["round_robin", "across_splits", "by_part"]
 
@@ -138,6 +140,23 @@ class Manifest:
     vocabularies: dict[str, VocabEntry] = field(default_factory=dict)  # By file name.
     files: dict[str, FileEntry] = field(default_factory=dict)  # All that is neither a shard nor a vocabulary.
     adopted: bool = False  # Whether other software wrote the shards.
+    format: int = FORMAT  # A manifest is written back in the format that it was read in.
+
+    @cached_property
+    def id(self) -> str:
+        """A hash of the shards, features and vocabularies. File names are left out, so equal bytes have equal ids."""
+        vocabularies = {file: entry["sha256"] for file, entry in self.vocabularies.items()}
+        features = {
+            name: [entry["type"], entry["settings"], entry["keys"], vocabularies.get(entry.get("vocabulary", ""))]
+            for name, entry in self.features.items()
+        }
+        shards = {name: [shard.sha256 for shard in split.shards] for name, split in self.splits.items()}
+        return json_sha256([shards, features, sorted(vocabularies.values())])[:ID_LENGTH]
+
+    @property
+    def version(self) -> str:
+        """The problem's version. It is empty for shards that were adopted with no problem."""
+        return self.problem["version"]
 
     @property
     def shards(self) -> list[Shard]:
@@ -156,7 +175,7 @@ class Manifest:
 
     def to_json(self) -> dict[str, Any]:
         """Convert to JSON values, with the format's version and a checksum."""
-        content = {"format": FORMAT, **asdict(self)}
+        content = {"format": self.format, **({"id": self.id} if self.format > 1 else {}), **asdict(self)}
         return content | {"checksum": json_sha256(content)}
 
     def to_bytes(self) -> bytes:
@@ -175,7 +194,7 @@ class Manifest:
                 )
             if fields.pop("checksum") != json_sha256(fields):
                 raise ValueError("its checksum does not match")
-            del fields["format"]
+            fields.pop("id", None)  # It is stored for other tools, and follows from the rest.
             splits = fields["splits"].items()
             shards = {name: [Shard(**shard) for shard in split["shards"]] for name, split in splits}
             manifest = cls(**fields | {"splits": {name: Split(**s | {"shards": shards[name]}) for name, s in splits}})
