@@ -30,9 +30,11 @@ from shardwright.registry.vocab import (
 if TYPE_CHECKING:
     from shardwright.registry.build.standalone import generate_files, shuffle_dataset
     from shardwright.registry.dataset.dataset import Dataset
+    from shardwright.registry.features.mask import Mask
 else:  # These bring much of the core with them, which listing problems does not need.
     _ON_FIRST_USE = {
         "Dataset": "dataset.dataset",
+        "Mask": "features.mask",
         "generate_files": "build.standalone",
         "shuffle_dataset": "build.standalone",
     }
@@ -64,6 +66,7 @@ __all__ = [
     "Image",
     "Key",
     "Label",
+    "Mask",
     "Problem",
     "Runner",
     "SentencePiece",

@@ -57,3 +57,8 @@ def before_import(target: str) -> None:
 @hookspec
 def after_build(dataset: Dataset, was_current: bool) -> None:
     """Called when a build has finished or was found current. An exception here is only a warning."""
+
+
+@hookspec
+def after_remove(name: str, data_dir: str) -> None:
+    """Called when `remove` or `tag` may have deleted a build of that dataset. An exception here is only a warning."""

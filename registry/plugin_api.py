@@ -40,8 +40,14 @@ if TYPE_CHECKING:
     from shardwright.registry.cli.output import escape_controls, pluralize, print_outcome, print_table
     from shardwright.registry.cli.running import run_command
     from shardwright.registry.cli.target import open_target
+    from shardwright.registry.dataset.versions import list_builds
+    from shardwright.registry.features.audio_files import read_audio
+    from shardwright.registry.features.changes import report_change
+    from shardwright.registry.features.image_files import image_info, resize_image_file
+    from shardwright.registry.features.mask import read_mask, resize_mask
     from shardwright.registry.inspect.display import format_value
     from shardwright.registry.inspect.target import ColumnBatch, Target
+    from shardwright.registry.records.example import parse_sequence_example
     from shardwright.registry.records.parse import BadRecord, parse_batch
     from shardwright.registry.user_code import import_user_code
 else:
@@ -57,13 +63,21 @@ else:
         "count_finished": "build.execution.tasks",
         "escape_controls": "cli.output",
         "format_value": "inspect.display",
+        "image_info": "features.image_files",
         "import_user_code": "user_code",
+        "list_builds": "dataset.versions",
         "open_target": "cli.target",
         "parse_batch": "records.parse",
+        "parse_sequence_example": "records.example",
         "pluralize": "cli.output",
         "preview": "build.builder",
         "print_outcome": "cli.output",
         "print_table": "cli.output",
+        "read_audio": "features.audio_files",
+        "read_mask": "features.mask",
+        "report_change": "features.changes",
+        "resize_image_file": "features.image_files",
+        "resize_mask": "features.mask",
         "run_command": "cli.running",
         "seeded": "_util.seeding",
         "target_flags": "cli.flags",
@@ -101,6 +115,7 @@ __all__ = [  # noqa: RUF022 (grouped by service)
     "StoredColumn",
     "KeyContent",
     "as_list",
+    "report_change",
     # Runners
     "LocalRunner",
     "count_finished",
@@ -109,11 +124,13 @@ __all__ = [  # noqa: RUF022 (grouped by service)
     "Target",
     "ColumnBatch",
     "format_value",
+    "list_builds",
     # TFRecord streams
     "is_tfrecord",
     "record_compression",
     "scan_records",
     "parse_batch",
+    "parse_sequence_example",
     "record_writer",
     "DamagedRecord",
     "BadRecord",
@@ -128,6 +145,11 @@ __all__ = [  # noqa: RUF022 (grouped by service)
     "check_image_file",
     "encode_image",
     "encode_pngs",
+    "image_info",
+    "resize_image_file",
+    "read_mask",
+    "resize_mask",
+    "read_audio",
     # Libraries
     "np",
     "pa",
