@@ -32,7 +32,7 @@ class Key(NamedTuple):
 class KeyContent:
     """What the values of a key mean, for tools that summarize a dataset or translate it to another format."""
 
-    kind: Literal["text", "ids", "label", "image", "audio", "tensor"]
+    kind: Literal["text", "ids", "label", "image", "mask", "audio", "video", "tensor"]
     shape: Shape = ()  # For an image, (height, width, channels).
     _: KW_ONLY
     dtype: str | None = None  # Tensors: the type that the values are read as.
@@ -40,6 +40,16 @@ class KeyContent:
     names: tuple[str, ...] = ()  # Labels: the class names, in id order.
     encoder: Encoder | None = None  # Ids: their encoder, if the feature is loaded.
     size_keys: tuple[str, str] | None = None  # Images: the keys that hold the height and the width.
+    aligned: bool = False  # Masks: whether each has the size of one of its example's images.
+    sequence_depth: int = 0  # How many Sequences are around the feature. The key then has the values of all steps.
+
+
+class Leaf(NamedTuple):
+    """A feature that is not a Dict or a Sequence, with its place inside those."""
+
+    feature: Feature
+    sequences: tuple[str, ...] = ()  # The path of each Sequence around it, outermost first.
+    item_name: str | None = None  # Directly inside a Sequence, whose path it shares: the name for its own size.
 
 
 class Feature(ABC):
@@ -99,31 +109,28 @@ class Feature(ABC):
     # Batching and resizing
 
     @property
+    def shape_when_read(self) -> Shape | None:
+        """The shape of a result of `read`, with None for each size that varies; or None if it is not known."""
+        return None
+
+    def measure_stored_length(self, name: str, stored: Stored) -> int:
+        """Return the length of a result of `read`, for `batch_tokens`. Override it if that needs no decoding."""
+        return len(self.read(name, stored))
+
+    def nested_leaves(self, name: str) -> dict[str, Leaf]:
+        """Return the features inside a Dict or a Sequence, by path. Any other feature is its own only leaf."""
+        return {name: Leaf(self)}
+
+    @property
     def padding(self) -> int:
         """The number that pads the shorter values of a batch."""
         return 0
 
     def stack_padded(self, name: str, values: Sequence[Any]) -> Any:
         """Stack results of `read` into a batch, padding each dimension that varies to its largest size."""
-        if all(isinstance(value, np.generic | int | float) for value in values):
-            return np.array(values)
-        if not all(isinstance(value, np.ndarray) for value in values):
-            return np.fromiter(values, object, len(values))
-        shapes = {value.shape for value in values}
-        if len(shapes) == 1:
-            return np.array(values)
-        dtype = np.result_type(*{value.dtype for value in values})
-        batch = np.zeros((len(values), *map(max, zip(*shapes, strict=True))), dtype)
-        if dtype.kind == "O":
-            batch[...] = b"" if getattr(self, "dtype", None) == "bytes" else ""
-        elif self.padding:
-            batch[...] = self.padding
-        for row, value in enumerate(values):
-            if value.ndim == 1:  # The common case, and much faster.
-                batch[row, : len(value)] = value
-            else:
-                batch[row][tuple(map(slice, value.shape))] = value
-        return batch
+        if len(values) and isinstance(values[0], np.ndarray) and values[0].dtype == object:
+            return pad_values(values, b"" if getattr(self, "dtype", None) == "bytes" else "")
+        return pad_values(values, lambda: self.padding)
 
     def padding_values_tf(self, spec: Any) -> Any:
         """Return tf.data's padding for a value with this element spec, or None if the spec is not this feature's.
@@ -140,8 +147,16 @@ class Feature(ABC):
 
     @property
     def supports_image_size(self) -> bool:
-        """Whether the `image_size` of `Dataset.as_tf_dataset` applies to this feature."""
+        """Whether a reader's `image_size` applies to this feature."""
         return False
+
+    def apply_image_size_numpy(self, value: Any, size: tuple[int, int]) -> Any:
+        """Resize a result of `read` to (height, width). Only called if `supports_image_size`."""
+        raise UsageError(f"To be resized in NumPy, {type(self).__name__} needs apply_image_size_numpy(value, size).")
+
+    def read_at_image_size(self, name: str, stored: Stored, size: tuple[int, int]) -> Any:
+        """Read and resize one value. Override it if doing both at once is faster."""
+        return self.apply_image_size_numpy(self.read(name, stored), size)
 
     def apply_image_size_tf(self, value: Any, size: tuple[int, int]) -> Any:
         """Resize a result of `read_tf` to (height, width). Only called if `supports_image_size`."""
@@ -213,6 +228,37 @@ class Feature(ABC):
     def _check_counts(self, *fields: str) -> None:
         for field in fields:
             self._set(**{field: whole_number(f"{type(self).__name__}: {field}", getattr(self, field), least=1)})
+
+
+def leaves_of(features: Mapping[str, Feature]) -> dict[str, Leaf]:
+    """Return the leaves of all features, by path."""
+    return {path: leaf for name, feature in features.items() for path, leaf in feature.nested_leaves(name).items()}
+
+
+def row_lengths_key(sequence: str) -> str:
+    """Return the Example key that holds the number of steps of the Sequence at a path."""
+    return f"{sequence}/row_lengths"
+
+
+def pad_values(values: Sequence[Any], fill: Any) -> Array:
+    """Stack values, padding arrays with `fill`. That may be a function, which is only called if they need it."""
+    if all(isinstance(value, np.generic | int | float) for value in values):
+        return np.array(values)
+    if not all(isinstance(value, np.ndarray) for value in values):
+        return np.fromiter(values, object, len(values))
+    shapes = {value.shape for value in values}
+    if len(shapes) == 1:
+        return np.array(values)
+    dtype = np.result_type(*{value.dtype for value in values})
+    batch = np.zeros((len(values), *map(max, zip(*shapes, strict=True))), dtype)
+    if (fill := fill() if callable(fill) else fill) != 0:
+        batch[...] = fill
+    for row, value in enumerate(values):
+        if value.ndim == 1:  # The common case, and much faster.
+            batch[row, : len(value)] = value
+        else:
+            batch[row][tuple(map(slice, value.shape))] = value
+    return batch
 
 
 def format_call(type_name: str, settings: Mapping[str, Any]) -> str:

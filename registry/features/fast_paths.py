@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from shardwright.registry._util.lazy import tf
 from shardwright.registry.features.base import Feature
@@ -23,6 +23,21 @@ def plain_tensor(feature: Feature) -> Tensor | None:
     if isinstance(feature, Text) and _reads_as(feature, Text):
         return Tensor("int64", (None,)) if feature.vocab else Tensor("string")
     return None
+
+
+class BulkLayout(NamedTuple):
+    """How a feature's only key is stored, and the type that its values are read as."""
+
+    stored: Tensor
+    dtype: str
+
+
+def bulk_layout(feature: Feature) -> BulkLayout | None:
+    """Return the layout of a feature that NumPy can decode for a whole batch at once."""
+    if isinstance(feature, Tensor) and _reads_as(feature, Tensor) and not feature.stores_shape:
+        return BulkLayout(feature, feature.dtype)
+    tensor = plain_tensor(feature)
+    return BulkLayout(tensor, tensor.dtype) if tensor else None
 
 
 def has_read_tf(feature: Feature) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError, UsageError, did_you_mean, join_truncated, short_repr
-from shardwright.registry.features.base import Feature, Key, KeyContent, Stored
+from shardwright.registry.features.base import Feature, Key, KeyContent, Shape, Stored
 from shardwright.registry.features.checks import StoredColumn, Violation
 from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.records.columns import Array, Column, column, unpack
@@ -97,6 +97,11 @@ class Label(Feature):
     def read_tf(self, name: str, parsed: Mapping[str, Any]) -> Any:
         """Return the ids as parsed."""
         return parsed[name]
+
+    @property
+    def shape_when_read(self) -> Shape:
+        """One id, or with `many` a list."""
+        return self._stored.shape
 
     @property
     def padding(self) -> int:

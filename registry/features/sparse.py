@@ -8,7 +8,7 @@ from typing import Any
 
 from shardwright.registry._util.lazy import np, tf
 from shardwright.registry.errors import DataError, UsageError, short_repr
-from shardwright.registry.features.base import TF_DTYPES, Feature, Key, Stored
+from shardwright.registry.features.base import TF_DTYPES, Feature, Key, Shape, Stored
 from shardwright.registry.features.checks import StoredColumn, Violation
 from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.records.columns import Column, unpack
@@ -59,6 +59,11 @@ class Sparse(Feature):
         """Return the dense vector as a tensor."""
         dense = tf.scatter_nd(parsed[f"{name}/indices"][:, None], parsed[f"{name}/values"], [self.size])
         return tf.cast(dense, self.dtype)
+
+    @property
+    def shape_when_read(self) -> Shape:
+        """That of the dense vector."""
+        return (self.size,)
 
     def decode(self, value: Any) -> dict[int, Any]:
         """Return the nonzero values by index."""

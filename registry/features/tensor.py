@@ -143,6 +143,11 @@ class Tensor(Feature):
             return tf.ensure_shape(tf.reshape(items, parsed[f"{name}/shape"]), self.shape)
         return tf.reshape(items, [-1 if size is None else size for size in self.shape]) if self.raw else items
 
+    @property
+    def shape_when_read(self) -> Shape:
+        """The declared shape."""
+        return self.shape
+
     def find_violations(
         self, name: str, columns: Mapping[str, StoredColumn], vocab_sizes: Mapping[Vocab, int]
     ) -> Iterable[Violation]:

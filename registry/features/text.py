@@ -9,7 +9,7 @@ from typing import Any
 
 from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.errors import DataError, UsageError, short_repr
-from shardwright.registry.features.base import Key, KeyContent, Stored
+from shardwright.registry.features.base import Key, KeyContent, Shape, Stored
 from shardwright.registry.features.checks import StoredColumn, Violation
 from shardwright.registry.features.vocabs import VocabFeature
 from shardwright.registry.records.columns import Column, column, offsets_of, unpack
@@ -90,6 +90,11 @@ class Text(VocabFeature):
     def read_tf(self, name: str, parsed: Mapping[str, Any]) -> Any:
         """Return the ids or the string as parsed."""
         return parsed[name]
+
+    @property
+    def shape_when_read(self) -> Shape:
+        """A list of ids, or one string."""
+        return (None,) if self.vocab else ()
 
     @property
     def padding(self) -> int:

@@ -14,6 +14,7 @@ from shardwright.registry.build.execution.tasks import run_tasks
 from shardwright.registry.build.job import Job
 from shardwright.registry.errors import DataError
 from shardwright.registry.features.batch import BadValue, encode_batch
+from shardwright.registry.features.changes import Changes, counting_changes, warn_of_changes
 from shardwright.registry.features.vocabs import token_features
 from shardwright.registry.records.columns import Binaries
 from shardwright.registry.records.framing import frame
@@ -35,6 +36,7 @@ class EncodedRuns(NamedTuple):
 
     runs: list[Run]
     skipped: Counter[str]
+    changes: Changes
 
 
 @dataclass
@@ -60,12 +62,14 @@ def encode(job: Job, runner: Runner, generated: Generated) -> dict[str, EncodedS
     plan = job.plan
     raw = [chunk for parts in generated.values() for part in parts for each in part.chunks.values() for chunk in each]
     splits = {split: EncodedSplit() for split in (generated if plan.dealing == "across_splits" else job.splits)}
+    changes: Changes = Counter()
     tasks: list[EncodeTask] = []
     destinations: list[list[Run]] = []
     for name, split in splits.items():
         left = plan.max_cases
         for part in generated[plan.generated_by(name)]:
-            runs, skipped = part.encoded.get(name, ([], Counter()))
+            runs, skipped, changed = part.encoded.get(name, EncodedRuns([], Counter(), Counter()))
+            changes.update(changed)
             split.parts.append(list(runs))
             split.skipped.update(skipped)
             split.skipped.update(part.skipped if name in generated else None)
@@ -78,6 +82,8 @@ def encode(job: Job, runner: Runner, generated: Generated) -> dict[str, EncodedS
     for task, destination, result in zip(tasks, destinations, results, strict=True):
         destination += result.runs
         splits[task.split].skipped.update(result.skipped)
+        changes.update(result.changes)
+    warn_of_changes(plan.name, changes)
     job.spool.delete(chunk.file for chunk in raw)  # To make room for the shards.
     return splits
 
@@ -97,13 +103,13 @@ class RunWriter:
         self._job = job
         self._features = job.load_features(job.features)
         self._lanes = 1 if job.plan.needs_resharding else job.plan.lanes(split)
-        self._written = EncodedRuns([], Counter())
+        self._written = EncodedRuns([], Counter(), Counter())
         self._buffer: list[Binaries] = []
         self._size = 0
 
     def add(self, numbered: NumberedBatch) -> None:
         """Encode a batch."""
-        with numbered.locating_errors():
+        with numbered.locating_errors(), counting_changes(self._written.changes):
             records = self._encode(numbered)
         if len(records):
             self._buffer.append(records)

@@ -12,18 +12,19 @@ from shardwright.registry._util.lazy import np, tf
 from shardwright.registry.dataset.streaming import numpy_reader
 from shardwright.registry.dataset.streaming.order import Order
 from shardwright.registry.dataset.streaming.stream import RecordStream
+from shardwright.registry.dataset.streaming.tf_batching import TfBatcher, take_every_nth
 from shardwright.registry.dataset.streaming.tf_stream import tf_record_stream
 from shardwright.registry.errors import UsageError, short_repr, whole_number
 from shardwright.registry.features import Feature, Key
 from shardwright.registry.features.base import TF_DTYPES
 from shardwright.registry.features.batch import stored_defaults
+from shardwright.registry.features.decoder import check_image_size
 from shardwright.registry.features.fast_paths import batch_reader_tf, has_read_tf, plain_tensor
+from shardwright.registry.features.padding import Padding
 from shardwright.registry.features.pairs import default_pair
-from shardwright.registry.features.vocabs import token_features
 from shardwright.registry.records.columns import Array
 from shardwright.registry.records.example import DTYPES
 
-_BUCKET_GROWTH = 1.1
 _PARSED_AT_ONCE = 64
 _AS_PARSED = ("int64", "float32", "bytes", "string")  # The types that parsing gives without a cast.
 
@@ -41,6 +42,9 @@ class TfReader:
     as_supervised: bool | Sequence[str]
     map: Callable[[Any], Any] | None
     image_size: tuple[int, int] | None
+    padding: Padding | None = None
+    lengths: bool = False
+    length_of: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "batch_tokens"):
@@ -48,13 +52,11 @@ class TfReader:
                 whole_number(name, getattr(self, name), least=1)
         if self.batch_size and self.batch_tokens:
             raise UsageError("Give batch_size or batch_tokens, not both.")
-        if self.image_size is not None:
-            if not isinstance(self.image_size, Sequence) or len(self.image_size) != 2:
-                raise UsageError(f"image_size is (height, width), not {short_repr(self.image_size)}.")
-            for size in self.image_size:
-                whole_number("Each side of image_size", size, least=1)
-            if not any(feature.supports_image_size for feature in self.features.values()):
-                raise UsageError(f"image_size needs an Image feature, and {self.order.manifest.name} has none.")
+        if self.length_of is not None and not self.batch_tokens:
+            raise UsageError("length_of says what batch_tokens counts. Give batch_tokens too, or omit it.")
+        if self.padding and not (self.batch_size or self.batch_tokens):
+            raise UsageError("padding applies to batches. Give batch_size or batch_tokens too, or omit it.")
+        check_image_size(self.features, self.image_size, self.order.manifest.name)
 
     def dataset(self) -> Any:
         """Build the `tf.data.Dataset`."""
@@ -71,12 +73,13 @@ class TfReader:
         if self.batch_tokens and order.equal_shares and order.share[1] > 1:
             # How many batches a share makes depends on its lengths, so each worker makes all and keeps its share.
             whole = dataclasses.replace(self, order=dataclasses.replace(order, share=(0, 1)))
-            return _take_every_nth(whole._epoch(), *order.share)
+            return take_every_nth(whole._epoch(), *order.share)
         records, spec = tf_record_stream(order, self.locate), _dense_spec(self.features)
         sample = cache(self._sample)
         read = _example_reader(self.features, sample)
         skips = order.on_error == "skip"
-        is_unchanged = not (self.map or self.image_size or skips)
+        batcher = TfBatcher(self.features, self.padding, self.lengths)
+        is_unchanged = not (self.map or self.image_size or self.padding or self.lengths or skips)
         if self.batch_size and is_unchanged and (read_batch := _batch_reader(self.features)):
             batches = records.batch(self.batch_size, self.drop_remainder)
             return _parallel_map(batches, lambda batch: read_batch(tf.io.parse_example(batch, spec)))
@@ -98,12 +101,12 @@ class TfReader:
         if skips:
             examples = examples.ignore_errors(log_warning=True)
         if self.map:
-            examples = _parallel_map(examples, self.map)
+            examples = _parallel_map(examples, batcher.track_renaming(self.map))
         if self.batch_tokens:
-            return _batch_by_tokens(examples, self.features, self.batch_tokens, self.drop_remainder)
+            return batcher.batch_by_tokens(examples, self.batch_tokens, self.length_of, self.drop_remainder)
         if self.batch_size:
-            return _batch_by_size(examples, self.features, self.batch_size, self.drop_remainder)
-        return examples
+            return batcher.batch_by_size(examples, self.batch_size, self.drop_remainder)
+        return batcher.add_lengths(examples)
 
     def _sample(self) -> Mapping[str, Any]:
         """Read the dataset's first example, which is the same for every split and worker."""
@@ -124,7 +127,8 @@ class TfReader:
     def _make_pair_function(self, spec: Any) -> Callable[[Any], Any]:
         if not isinstance(spec, Mapping):
             raise UsageError("as_supervised needs a dict, but the map function did not return one. Omit it.")
-        pair: Any = default_pair(spec, self.features) if self.as_supervised is True else self.as_supervised
+        names = [name for name in spec if not (self.lengths and name.endswith(("/length", "/shape")))]
+        pair: Any = default_pair(names, self.features) if self.as_supervised is True else self.as_supervised
         if not isinstance(pair, list | tuple) or len(pair) != 2 or not set(tf.nest.flatten(pair)) <= spec.keys():
             raise UsageError(f"Name the features, as in as_supervised=(INPUTS, TARGETS). There are {', '.join(spec)}.")
         return lambda step: tuple(step[side] if isinstance(side, str) else {n: step[n] for n in side} for side in pair)
@@ -210,56 +214,3 @@ def _as_array(name: str, feature: Feature, value: Any) -> Array:
             f"Give {type(feature).__name__} a method read_tf(name, parsed)."
         )
     return array
-
-
-# Batching
-
-
-def _batch_by_size(examples: Any, features: Mapping[str, Feature], size: int, drop_remainder: bool) -> Any:
-    specs = tf.nest.flatten(examples.element_spec)
-    if all(not isinstance(spec, tf.TensorSpec) or spec.shape.is_fully_defined() for spec in specs):
-        return examples.batch(size, drop_remainder)
-    return examples.padded_batch(size, None, _paddings(examples.element_spec, features), drop_remainder)
-
-
-def _batch_by_tokens(examples: Any, features: Mapping[str, Feature], tokens: int, drop_remainder: bool) -> Any:
-    """Batch examples of similar length, so that rows times length is at most `tokens`."""
-    spec = examples.element_spec
-    ids = list(token_features(features))
-    ids = [name for name in ids if isinstance(spec, Mapping) and name in spec and spec[name].shape.rank]
-    varying = [at for at, one in enumerate(tf.nest.flatten(spec)) if one.shape.rank and one.shape[0] is None]
-    if not ids and not varying:
-        raise UsageError("batch_tokens needs a feature that varies in length, and there is none. Use batch_size.")
-
-    def length(*parts: Any) -> Any:
-        counted = [parts[0][name] for name in ids] or [tf.nest.flatten(parts)[at] for at in varying]
-        return tf.reduce_max([tf.shape(value)[0] for value in counted])
-
-    longest = [1]  # The longest length in each bucket. A last bucket takes longer examples, one at a time.
-    while longest[-1] < tokens:
-        longest.append(min(tokens, max(longest[-1] + 1, int(longest[-1] * _BUCKET_GROWTH))))
-    return examples.bucket_by_sequence_length(
-        length,
-        [most + 1 for most in longest],
-        [tokens // most for most in longest] + [1],
-        padding_values=_paddings(spec, features),
-        drop_remainder=drop_remainder,
-    )
-
-
-def _take_every_nth(batches: Any, index: int, count: int) -> Any:
-    """Take one batch from each complete round of `count` batches."""
-    rounds = batches.window(count, drop_remainder=True)
-    return rounds.flat_map(lambda *parts: tf.data.Dataset.zip(*parts).skip(index).take(1))
-
-
-def _paddings(spec: Any, features: Mapping[str, Feature], feature: Feature | None = None) -> Any:
-    """Return a feature's own padding for whatever is still under its name after a `map`, and zero for the rest."""
-    if feature is not None and (padding := feature.padding_values_tf(spec)) is not None:
-        return padding
-    if isinstance(spec, dict):
-        return {name: _paddings(one, features, features.get(name)) for name, one in spec.items()}
-    if isinstance(spec, tuple):
-        parts = [_paddings(one, features) for one in spec]
-        return spec._make(parts) if hasattr(spec, "_make") else tuple(parts)
-    return tf.constant("") if spec.dtype == tf.string else tf.cast(0, spec.dtype)

@@ -27,7 +27,7 @@ def ns(steps):
 def test_every_feature_reads_back(tmp_path, names, monkeypatch):
     data = every_feature.build(tmp_path, names)
     if names is PLAIN:
-        monkeypatch.delattr(numpy_reader.RecordParser, "example")
+        monkeypatch.delattr(numpy_reader.Decoder, "example")
     examples, batches = list(data.examples()), list(data.batches("train", 3))
     assert sorted(ns(examples)) == list(range(COUNT))
     assert sum(ns(batches), []) == ns(examples)  # noqa: RUF017
