@@ -12,7 +12,7 @@ from shardwright.registry import Feature, UsageError
 from shardwright.registry.plugin_api import KeyContent, did_you_mean, media_info
 from shardwright.registry.vocab import Encoder
 
-Role = Literal["ids", "label", "image", "audio", "text", "bytes", "int64", "float"]
+Role = Literal["ids", "label", "image", "mask", "audio", "video", "text", "bytes", "int64", "float"]
 _SAMPLE_SIZE = 50  # How many values of a key are inspected to find its role.
 
 

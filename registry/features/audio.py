@@ -4,43 +4,60 @@ from __future__ import annotations
 
 import io
 import os
-import re
 import wave
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
-from pathlib import Path
 from typing import Any
 
 from shardwright.registry._util.lazy import np, require, tf
-from shardwright.registry.errors import DataError, short_repr
-from shardwright.registry.features.base import Feature, Key, KeyContent, Stored
+from shardwright.registry.errors import DataError, UsageError, short_repr
+from shardwright.registry.features.audio_files import WAV_SIGNATURE, Sound, read_audio
+from shardwright.registry.features.base import Feature, Key, KeyContent, Shape, Stored
+from shardwright.registry.features.changes import report_change
 from shardwright.registry.features.checks import StoredColumn, Violation
+from shardwright.registry.features.files import load_file
 from shardwright.registry.records.columns import Array, Column
 from shardwright.registry.records.values import Values, as_list, flatten
 from shardwright.registry.vocab import Vocab
 
-WAV_SIGNATURE = re.compile(rb"RIFF....WAVE", re.DOTALL)
 _FULL_SCALE = 2**15
+_ARRAY_PEAK = 1.25  # Resampling overshoots by less. An array with a higher peak is at some other scale.
+_EXPECTED = "a file, int16 samples or floats from -1 to 1"
+_CLIPPED = "samples beyond -1 or 1 were clipped. To keep them, lower the volume first, or use a Tensor."
+_ROUNDED = "samples were rounded to 16 bits. To keep them exactly, use a Tensor of float32, or of the file's bytes."
 
 
 @dataclass(frozen=True)
 class Audio(Feature):
     """Sound, given as a file's bytes, a `Path`, or an array of int16 or of floats from -1 to 1.
 
-    It is stored as 16-bit WAV and reads back as float32, of the shape (samples,) or (samples, channels). Nothing is
-    resampled. Files other than 16-bit WAV need the `audio` extra.
+    It is stored as 16-bit WAV and reads back as float32, of the shape (samples,) or (samples, channels). A file at
+    another rate is an error unless `resample` is set, and so is one with more channels unless `downmix` averages them.
+    Resampling, and files other than 16-bit WAV (such as FLAC, Ogg and MP3), need the `audio` extra.
     """
 
     sample_rate: int
     _: KW_ONLY
     channels: int = 1
     samples: int | None = None  # The length of every example, if it is fixed.
+    resample: bool = False
+    downmix: bool = False
 
     def __post_init__(self) -> None:
         self._check_counts("sample_rate", "channels")
         if self.samples is not None:
             self._check_counts("samples")
+        if self.downmix and self.channels != 1:
+            raise UsageError(f"Audio: downmix gives one channel, not {self.channels}.")
+
+    def settings(self) -> dict[str, Any]:
+        """Return the fields, without `resample` and `downmix` when off, so that earlier builds stay current."""
+        return {key: value for key, value in super().settings().items() if value or key not in ("resample", "downmix")}
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether sounds may be resampled."""
+        return self.resample
 
     def keys(self, name: str) -> dict[str, Key]:
         """Return one key, which holds the WAV file."""
@@ -48,27 +65,46 @@ class Audio(Feature):
 
     def encode(self, name: str, values: Values) -> dict[str, Column]:
         """Encode each sound as a 16-bit WAV file."""
-        return {name: flatten([self._wav(self._samples(value)) for value in as_list(values)]).column("bytes")}
+        return {name: flatten([self._wav(self._samples(name, value)) for value in as_list(values)]).column("bytes")}
 
-    def _samples(self, value: Any) -> Array:
-        if isinstance(value, os.PathLike):
-            try:
-                return self._samples(Path(value).read_bytes())
-            except DataError as error:
-                raise DataError(f"{value}: {error}") from None
-        if isinstance(value, bytes):
-            value, rate = _read_file(value)
-            if rate != self.sample_rate:
-                raise DataError(f"expected {self.sample_rate} samples a second, got {rate}; resample it first")
+    def _samples(self, name: str, value: Any) -> Array:
+        """Return a value as int16 (samples, channels)."""
+        if isinstance(value, bytes | os.PathLike):
+            return load_file(value, lambda data: self._convert(name, read_audio(data)), _EXPECTED)
         samples = np.asarray(value)
-        if samples.dtype.kind == "f" and np.all(np.abs(samples) <= 1):
-            samples = np.minimum(np.rint(samples.astype(np.float64) * _FULL_SCALE), _FULL_SCALE - 1).astype(np.int16)
-        if samples.dtype != np.int16:
-            raise DataError(f"expected a file, int16 samples or floats from -1 to 1, got {short_repr(value)}")
-        samples = samples[:, None] if samples.ndim == 1 else samples
+        is_in_range = samples.dtype.kind == "f" and np.all(np.abs(samples) <= _ARRAY_PEAK)
+        if samples.dtype != np.int16 and not is_in_range:
+            raise DataError(f"expected {_EXPECTED}, got {short_repr(value)}")
+        return self._convert(name, Sound(samples[:, None] if samples.ndim == 1 else samples, self.sample_rate, False))
+
+    def _convert(self, name: str, sound: Sound) -> Array:
+        samples = sound.samples
+        if self.downmix and samples.ndim == 2 and samples.shape[1] > 1:
+            if 0 < len(samples) <= 8 < samples.shape[1]:
+                raise DataError(f"expected (samples, channels), got {samples.shape}; transpose it")
+            samples = _as_floats(samples).mean(axis=1, keepdims=True, dtype=np.float64)
+        if sound.sample_rate != self.sample_rate:
+            if not self.resample:
+                raise DataError(
+                    f"expected {self.sample_rate} samples a second, got {sound.sample_rate}; "
+                    "declare Audio(..., resample=True) (convert: --sample-rate)"
+                )
+            floats = _as_floats(samples).astype(np.float64)
+            samples = require("soxr", "audio").resample(floats, sound.sample_rate, self.sample_rate)
         if samples.shape[1:] != (self.channels,) or self.samples not in (None, len(samples)):
-            raise DataError(f"expected (samples, channels) of {(self.samples, self.channels)}, got {samples.shape}")
-        return samples
+            can_mix = self.channels == 1 and samples.ndim == 2 and samples.shape[1] > 1
+            raise DataError(
+                f"expected (samples, channels) of {(self.samples, self.channels)}, got {samples.shape}"
+                + ("; declare Audio(..., downmix=True) to average the channels" if can_mix else "")
+            )
+        if samples.dtype == np.int16:
+            return samples
+        scaled = samples.astype(np.float64) * _FULL_SCALE
+        report_change(name, _CLIPPED, bool(np.any(np.abs(scaled) > _FULL_SCALE)))
+        rounded = np.rint(np.clip(scaled, -_FULL_SCALE, _FULL_SCALE - 1, out=scaled))
+        if samples is sound.samples and not sound.is_lossy:  # Otherwise there were no exact samples to keep.
+            report_change(name, _ROUNDED, not np.array_equal(rounded, scaled))
+        return rounded.astype(np.int16)
 
     def _wav(self, samples: Array) -> bytes:
         """Write a new WAV file, since TensorFlow rejects many of the headers that other programs write."""
@@ -80,13 +116,27 @@ class Audio(Feature):
 
     def read(self, name: str, stored: Stored) -> Array:
         """Return the samples as float32 from -1 to 1."""
-        samples = _read_file(stored[name][0])[0].astype(np.float32) / np.float32(_FULL_SCALE)
+        samples = _as_floats(read_audio(stored[name][0]).samples).astype(np.float32, copy=False)
         return samples[:, 0] if self.channels == 1 else samples
 
     def read_tf(self, name: str, parsed: Mapping[str, Any]) -> Any:
         """Decode the WAV file in TensorFlow."""
         samples = tf.ensure_shape(tf.audio.decode_wav(parsed[name]).audio, (self.samples, self.channels))
         return samples[:, 0] if self.channels == 1 else samples
+
+    @property
+    def shape_when_read(self) -> Shape:
+        """(samples,) for one channel, and otherwise (samples, channels)."""
+        return (self.samples,) if self.channels == 1 else (self.samples, self.channels)
+
+    @property
+    def dtype_when_read(self) -> str:
+        """float32."""
+        return "float32"
+
+    def measure_stored_length(self, name: str, stored: Stored) -> int:
+        """Return the number of samples, without converting them."""
+        return len(read_audio(stored[name][0]).samples if type(self).read is Audio.read else self.read(name, stored))
 
     def find_violations(
         self, name: str, columns: Mapping[str, StoredColumn], vocab_sizes: Mapping[Vocab, int]
@@ -107,16 +157,5 @@ class Audio(Feature):
         return {self._first_key(name): KeyContent("audio")}
 
 
-def _read_file(data: bytes) -> tuple[Array, int]:
-    with suppress(wave.Error, EOFError), wave.open(io.BytesIO(data)) as file:
-        if file.getsampwidth() == 2:
-            frames = file.readframes(file.getnframes())
-            if len(frames) != file.getnframes() * file.getnchannels() * 2:
-                raise DataError("the WAV file is cut short")
-            return np.frombuffer(frames, np.int16).reshape(-1, file.getnchannels()), file.getframerate()
-    soundfile = require("soundfile", "audio")
-    try:
-        samples, rate = soundfile.read(io.BytesIO(data), always_2d=True)
-    except soundfile.SoundFileError:
-        raise DataError(f"not a sound file: it begins {short_repr(data, 30)}") from None
-    return np.clip(samples, -1, 1), rate  # Lossy codecs overshoot a little.
+def _as_floats(samples: Array) -> Array:
+    return samples.astype(np.float32) / np.float32(_FULL_SCALE) if samples.dtype == np.int16 else samples

@@ -15,11 +15,14 @@ _SMALL = 2**10  # Bytes of pixels. Below this, a filter costs about as much as i
 
 
 def encode_pngs(images: Array) -> list[bytes]:
-    """Encode each image of a uint8 array of shape (count, height, width, channels) as a PNG."""
+    """Encode each image of a uint8 or uint16 array of shape (count, height, width, channels) as a PNG."""
     from isal.isal_zlib import compress, crc32
 
     count, height, width, channels = images.shape
-    header = _chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, _COLOUR_TYPES[channels], 0, 0, 0))
+    bits = 8 * images.itemsize
+    header = _chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, bits, _COLOUR_TYPES[channels], 0, 0, 0))
+    if bits == 16:  # From here on, each byte counts as a channel.
+        images, channels = np.ascontiguousarray(images, ">u2").view(np.uint8), 2 * channels
     start, end = _SIGNATURE + header, _chunk(b"IEND", b"")
     pixels = images.reshape(count, height, width * channels)
     rows = np.zeros((count, height, 1 + width * channels), np.uint8)  # Each begins with the number of its filter.

@@ -1,12 +1,17 @@
-"""For the tests of the image, audio and genomics datasets."""
+"""For the tests of images, audio and video, and of the datasets that hold them."""
 
 import io
 import json
 import runpy
+import struct
+import zlib
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+
+from shardwright.registry.features.changes import counting_changes
 
 
 def noise(*shape, seed=0):
@@ -41,3 +46,50 @@ def record_digests(shared, data):
 
 def golden(shared, name):
     return json.loads((shared / "golden" / f"{name}.json").read_text())
+
+
+def palette_image(ids):
+    """A palette image with these indices, in colours that are far from them."""
+    picture = Image.fromarray(np.uint8(ids))
+    picture.putpalette(noise(768, seed=1).tolist())
+    return picture
+
+
+def png_of(samples, bits):
+    """A PNG of (height, width, channels) samples, at depths that Pillow cannot write."""
+    height, width, channels = samples.shape
+    all_bits = np.unpackbits(samples.astype(">u2")[..., None].view(np.uint8), axis=-1)[..., 16 - bits :]
+    rows = np.pad(np.packbits(all_bits.reshape(height, -1), axis=1), ((0, 0), (1, 0)))
+    header = struct.pack(">IIBBBBB", width, height, bits, {1: 0, 2: 4, 3: 2, 4: 6}[channels], 0, 0, 0)
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows.tobytes()), b"IEND"
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def tiff_of(samples, order, deflate):
+    """A TIFF of 16-bit RGB samples, which Pillow cannot write. `order` is "<" or ">"."""
+    height, width, _ = samples.shape
+    body = samples.astype(order + "u2").tobytes()
+    body = zlib.compress(body) if deflate else body
+    tags = {256: width, 257: height, 258: 16, 259: 8 if deflate else 1, 262: 2, 273: 122, 277: 3, 278: height}
+    entries = [struct.pack(order + "HHIHH", tag, 3, 1, value, 0) for tag, value in (tags | {279: len(body)}).items()]
+    start = (b"II" if order == "<" else b"MM") + struct.pack(order + "HIH", 42, 8, len(entries))
+    return start + b"".join(entries) + bytes(4) + body
+
+
+def stored(feature, value):
+    """One value's stored keys under the name "x", and the descriptions of the changes that were reported."""
+    with counting_changes(changes := Counter()):
+        columns = feature.encode("x", [value])
+    keys = {key: column.values.to_numpy(zero_copy_only=False) for key, column in columns.items()}
+    return keys, " ".join(description for _, description in changes)
+
+
+def round_trip(feature, value):
+    """What one value reads back as, and the descriptions of the changes that were reported."""
+    keys, changes = stored(feature, value)
+    return feature.read("x", keys), changes
+
+
+def read_in_tf(feature, value):
+    return feature.read_tf("x", {key: items[0] for key, items in stored(feature, value)[0].items()})
