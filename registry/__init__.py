@@ -31,11 +31,16 @@ if TYPE_CHECKING:
     from shardwright.registry.build.standalone import generate_files, shuffle_dataset
     from shardwright.registry.dataset.dataset import Dataset
     from shardwright.registry.features.mask import Mask
+    from shardwright.registry.loader.loader import Loader
+    from shardwright.registry.loader.mixture import Mixture, mix
 else:  # These bring much of the core with them, which listing problems does not need.
     _ON_FIRST_USE = {
         "Dataset": "dataset.dataset",
+        "Loader": "loader.loader",
         "Mask": "features.mask",
+        "Mixture": "loader.mixture",
         "generate_files": "build.standalone",
+        "mix": "loader.mixture",
         "shuffle_dataset": "build.standalone",
     }
 
@@ -66,7 +71,9 @@ __all__ = [
     "Image",
     "Key",
     "Label",
+    "Loader",
     "Mask",
+    "Mixture",
     "Problem",
     "Runner",
     "SentencePiece",
@@ -86,6 +93,7 @@ __all__ = [
     "load",
     "load_embeddings",
     "maybe_download",
+    "mix",
     "names",
     "parse_example",
     "read_records",
