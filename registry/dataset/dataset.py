@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from shardwright.registry import storage
 from shardwright.registry._util.hashes import sha256
-from shardwright.registry.dataset.layout import Layout, built_names
+from shardwright.registry.dataset import versions
 from shardwright.registry.dataset.manifest import Split
 from shardwright.registry.dataset.streaming import numpy_reader
 from shardwright.registry.dataset.streaming.numpy_reader import Reading
 from shardwright.registry.dataset.streaming.order import OnError, Order
 from shardwright.registry.dataset.streaming.stream import RecordStream
+from shardwright.registry.dataset.view import SplitView, open_view
 from shardwright.registry.errors import DataError, UsageError, did_you_mean, no_such
 from shardwright.registry.features import Batch, Feature
+from shardwright.registry.features.base import leaves_of
 from shardwright.registry.features.batch import encode_batch
+from shardwright.registry.features.padding import Padding
 from shardwright.registry.features.schema import features_from_json
 from shardwright.registry.records.serialize import serialize_batch
 from shardwright.registry.vocab import Encoder, Vocab
@@ -26,15 +29,14 @@ class Dataset:
     """A finished build. Reading it needs neither the problem's plugin nor write access. See `registry.load`."""
 
     def __init__(self, name: str, data_dir: storage.Location | None = None) -> None:
-        self.name, self.data_dir = name, storage.data_dir(data_dir)
-        self._layout = Layout(self.data_dir, name)
-        commit = self._layout.read()
+        self._layout, commit = versions.open_build(name, storage.data_dir(data_dir))
+        self.name, self.data_dir = self._layout.name, self._layout.data_dir
         if commit is None:
             missing, command = f"There is no build of {name!r} in {self.data_dir}", f"shardwright build {name}"
             if self._layout.shards_on_disk():
                 missing, command = f"{missing}, only shards with no manifest", f"shardwright verify {name} --adopt"
             raise UsageError(
-                f"{missing}.{did_you_mean(name, built_names(self.data_dir))} "
+                f"{missing}.{did_you_mean(name, versions.names_with_builds(self.data_dir))} "
                 f"Run `{command}`, or name another data folder."
             )
         self.manifest, self._staged = commit.manifest, commit.staged
@@ -42,6 +44,26 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name} in {self.data_dir}: {self.splits}>"
+
+    def __getitem__(self, split: str) -> SplitView:
+        """Return a split as a sequence: `data["train"]`, `data["train[:10%]"]` or `data["train[1000:2000]"]`."""
+        return open_view(self, split)
+
+    def __iter__(self) -> Iterator[str]:
+        """Iterate over the names of the splits."""
+        return iter(self.manifest.splits)
+
+    @property
+    def id(self) -> str:
+        """A hash of the shards, features and vocabularies. `registry.load("NAME@ID")` opens this build."""
+        return self.manifest.id
+
+    def tag(self, tag: str, *, force: bool = False) -> Dataset:
+        """Keep this build as NAME@`tag`, and return it opened there, where no rebuild disturbs it.
+
+        `force` moves the tag from another build.
+        """
+        return Dataset(self.name, versions.add_tag(self._layout, self.manifest, tag, force))
 
     @property
     def splits(self) -> dict[str, int]:
@@ -96,6 +118,8 @@ class Dataset:
         size: int,
         *,
         drop_remainder: bool = False,
+        padding: Padding | None = None,
+        lengths: bool = False,
         shuffle: bool | int = False,
         seed: int = 0,
         epochs: int | None = 1,
@@ -104,12 +128,16 @@ class Dataset:
         start: int = 0,
         on_error: OnError = "raise",
     ) -> Reading:
-        """Iterate over padded batches of `size` examples. No batch spans two epochs. See `examples` for the rest."""
+        """Iterate over padded batches of `size` examples. No batch spans two epochs.
+
+        `padding={"labels": -100}` replaces a feature's own padding. `lengths=True` adds each value's true size, as
+        NAME/length or NAME/shape. See `examples` for the rest.
+        """
         order = self._order(
             split, shuffle=shuffle, seed=seed, epochs=epochs, share=share, equal_shares=equal_shares, on_error=on_error
         )
         return numpy_reader.batches(
-            RecordStream(order, self.locate), self.loaded_features(), start, size, drop_remainder
+            RecordStream(order, self.locate), self.loaded_features(), start, size, drop_remainder, padding, lengths
         )
 
     def as_tf_dataset(
@@ -118,10 +146,13 @@ class Dataset:
         *,
         batch_size: int | None = None,
         batch_tokens: int | None = None,
+        length_of: str | Sequence[str] | None = None,
         drop_remainder: bool = False,
         as_supervised: bool | Sequence[Any] = False,
         map: Callable[[Any], Any] | None = None,
         image_size: tuple[int, int] | None = None,
+        padding: Padding | None = None,
+        lengths: bool = False,
         shuffle: bool | int = False,
         seed: int = 0,
         epochs: int | None = 1,
@@ -131,8 +162,9 @@ class Dataset:
     ) -> Any:
         """Return a `tf.data.Dataset` of examples or padded batches. The last six arguments are as in `examples`.
 
-        `batch_tokens` batches examples of similar length, up to that many ids including padding. `image_size` and
-        then `map` apply to each example. `as_supervised` gives (inputs, targets): pass True, or their two names.
+        `batch_tokens` batches examples of similar length, up to that many ids including padding; `length_of` names
+        what it counts. `image_size` and then `map` apply to each example. `padding` and `lengths` are as in `batches`.
+        `as_supervised` gives (inputs, targets): pass True, or their two names.
         """
         from shardwright.registry.dataset.streaming.tf_reader import TfReader
 
@@ -149,6 +181,9 @@ class Dataset:
             as_supervised=as_supervised,
             map=map,
             image_size=image_size,
+            padding=padding,
+            lengths=lengths,
+            length_of=length_of,
         ).dataset()
 
     def feature_spec(self) -> dict[str, Any]:
@@ -168,8 +203,9 @@ class Dataset:
         return bytes(serialize_batch(columns, 1)[0].as_py())
 
     def vocab(self, feature: str) -> Encoder:
-        """Return the encoder of a feature's vocabulary."""
-        vocabs = list(dict.fromkeys(self._feature(feature).used_vocabs()))
+        """Return the encoder of a feature's vocabulary. A path, such as steps/text, names a part of a feature."""
+        leaf = leaves_of(self.features).get(feature)
+        vocabs = list(dict.fromkeys((leaf.feature if leaf else self._feature(feature)).used_vocabs()))
         if len(vocabs) != 1:
             raise UsageError(
                 f"The feature {feature!r} of {self.name} has {'more than one' if vocabs else 'no'} vocabulary."

@@ -16,6 +16,10 @@ _WINDOW_BITS: dict[Compression, int] = {"gzip": 31, "zlib": 15}
 _BLOCK = 2**16
 
 
+class DamagedStream(DataError):
+    """Compressed bytes that are corrupt or cut short. The caller adds the file."""
+
+
 def compression_by_name(location: str) -> Compression | None:
     """Return the compression that a file's suffix implies."""
     return "gzip" if location.endswith(".gz") else "zlib" if location.endswith(".zz") else None
@@ -82,6 +86,6 @@ def decompressed(blocks: Iterable[bytes], block_size: int) -> Iterator[bytes]:
                 block = inflate.unused_data if inflate.eof else inflate.unconsumed_tail
         yield inflate.flush()
     except zlib.error as error:
-        raise DataError(f"the {compression} stream is damaged ({error})") from None
+        raise DamagedStream(f"the {compression} stream is damaged ({error})") from None
     if not inflate.eof:
-        raise DataError(f"the {compression} stream is cut short")
+        raise DamagedStream(f"the {compression} stream is cut short")

@@ -37,8 +37,7 @@ def checksums(records: list[bytes]) -> Array:
 def header_for(length: int) -> bytes:
     """Return the header of a record of this length."""
     packed = struct.pack("<Q", length)
-    crc = crc32c(packed)
-    return packed + struct.pack("<I", (((crc >> 15) | (crc << 17)) + _MASK_DELTA) & 0xFFFFFFFF)
+    return packed + _masked_crc(packed)
 
 
 @lru_cache(maxsize=2**14)
@@ -46,3 +45,20 @@ def length_in(header: bytes) -> int:
     """Return the length in a header, or -1 if the header is incomplete or fails its CRC."""
     length = int.from_bytes(header[:8], "little")
     return length if header == header_for(length) else -1
+
+
+def check_frame(framed: bytes) -> str | None:
+    """Return what is wrong with bytes that should be exactly one framed record, if anything."""
+    length = length_in(framed[:HEADER])
+    if length < 0:
+        return "the record's length fails its CRC, or the index is damaged"
+    if HEADER + length + FOOTER != len(framed):
+        return "the record does not have the length that the index gives it"
+    if _masked_crc(framed[HEADER:-FOOTER]) != framed[-FOOTER:]:
+        return "the record fails its CRC"
+    return None
+
+
+def _masked_crc(data: bytes) -> bytes:
+    crc = crc32c(data)
+    return ((((crc >> 15) | (crc << 17)) + _MASK_DELTA) & 0xFFFFFFFF).to_bytes(4, "little")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count, takewhile
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from shardwright.registry import storage
 from shardwright.registry._util.lazy import np
@@ -29,6 +30,10 @@ class DamagedRecord(DataError):
         return f"{self.location}, offset {self.offset}: {self.reason}. Rebuild the file, or copy it again."
 
 
+class WrongFile(DataError):
+    """A file that is not the one that was wanted, so that no offset in it is to blame."""
+
+
 class Block(NamedTuple):
     """Records that were read together, and the file offset of each."""
 
@@ -48,15 +53,18 @@ def read_blocks(
     block_size: int = 2**20,
     keep_open: bool = True,
     on_bytes: Callable[[bytes], object] | None = None,
+    raw: Iterator[bytes] | None = None,
+    start: int = 0,
 ) -> Iterator[Block]:
     """Yield a file's records in blocks of about `block_size` bytes.
 
     Damage raises after the records before it are yielded. With `on_damage`, that is called instead and reading resumes
     at the next intact record. Without `keep_open` no file handle is held between blocks. `on_bytes` sees the file's
-    bytes as they are read, so that it can be hashed in the same pass.
+    bytes as they are read, so that it can be hashed in the same pass. A caller that reads the file itself gives its
+    bytes as `raw`, and the offset at which they begin as `start`.
     """
-    raw = _raw_blocks(location, block_size, keep_open)
-    for found in scan_blocks(location, decompressed(_tee(on_bytes, raw) if on_bytes else raw, block_size)):
+    raw = raw or _raw_blocks(location, block_size, keep_open)
+    for found in scan_blocks(location, decompressed(_tee(on_bytes, raw) if on_bytes else raw, block_size), start):
         if isinstance(found, Block):
             yield found
         elif on_damage is None:
@@ -66,12 +74,24 @@ def read_blocks(
 
 
 def _raw_blocks(location: str, size: int, keep_open: bool) -> Iterator[bytes]:
-    try:
+    with explain_unreadable(location):
         if keep_open:
-            with storage.open_read(location) as file:
-                yield from iter(lambda: file.read(size), b"")
+            yield from file_blocks(storage.open_read(location), size)
         else:
             yield from takewhile(len, (storage.read(location, at, at + size) for at in count(0, size)))
+
+
+def file_blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """Yield the rest of an open file, and close it."""
+    with file:
+        yield from iter(lambda: file.read(size), b"")
+
+
+@contextmanager
+def explain_unreadable(location: str) -> Iterator[None]:
+    """Report a file that cannot be opened as a UsageError."""
+    try:
+        yield
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise UsageError(f"Cannot read {location}: {error.strerror or 'no such file'}.") from None
 
@@ -82,9 +102,9 @@ def _tee(watcher: Callable[[bytes], object], blocks: Iterator[bytes]) -> Iterato
         yield block
 
 
-def scan_blocks(location: str, blocks: Iterator[bytes]) -> Iterator[Block | DamagedRecord]:
+def scan_blocks(location: str, blocks: Iterator[bytes], start: int = 0) -> Iterator[Block | DamagedRecord]:
     """Yield the records and the damage found in uncompressed bytes. `location` is only used in messages."""
-    buffer, base, needed = b"", 0, HEADER  # `base` is the offset of the buffer in the file.
+    buffer, base, needed = b"", start, HEADER  # `base` is the offset of the buffer in the file.
     lost = False  # After a bad header, until the next good one.
     while True:
         pieces, held = [buffer], len(buffer)
@@ -92,6 +112,8 @@ def scan_blocks(location: str, blocks: Iterator[bytes]) -> Iterator[Block | Dama
             while held < needed and (block := next(blocks, None)) is not None:
                 pieces.append(block)
                 held += len(block)
+        except WrongFile:
+            raise
         except DataError as error:
             yield DamagedRecord(location, base, str(error))
             return

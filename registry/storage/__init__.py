@@ -86,6 +86,17 @@ def size(location: str) -> int:
     return remote.size(location) if is_remote(location) else os.path.getsize(location)
 
 
+def version(location: str) -> object:
+    """Return a value that changes whenever a small file is replaced, or None if there is no such file."""
+    try:
+        if is_remote(location):
+            return remote.size_and_version(location)[1] or read(location)
+        status = os.stat(location)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def sizes(locations: list[str]) -> dict[str, int]:
     """Return the size of each file. One that cannot be found gets 0, and whoever reads it reports the error."""
 
@@ -161,6 +172,23 @@ def copy(source: str, target: str) -> None:
         shutil.copyfileobj(reader, writer, 2**22)
 
 
+def link(source: str, target: str) -> None:
+    """Give a file a second name within one file system, atomically, and where possible without a second copy."""
+    if is_remote(source):
+        if not remote.copy_in_store(source, target):
+            copy(source, target)
+        return
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    temporary = f"{target}.{os.urandom(4).hex()}{INCOMPLETE}"
+    try:
+        os.link(os.path.realpath(source), temporary)
+        os.replace(temporary, target)
+    except OSError:  # The file system has no hard links, or the source is on another one.
+        copy(source, target)
+    finally:
+        delete(temporary)
+
+
 def move(source: str, target: str) -> None:
     """Move a file within one file system. The target appears atomically; an object store then deletes the source."""
     if is_remote(source):
@@ -186,20 +214,34 @@ def delete_folder(folder: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def for_each(folder: str, action: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def for_each(folder: str, action: Callable[[T], R], items: Iterable[T], at_once: int = 8) -> Iterator[R]:
     """Map an action over items that concern files in `folder`, in order. On an object store, several run at once."""
     if not (is_remote(folder) and filesystem(folder).async_impl):
         yield from map(action, items)
         return
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(at_once) as pool:
         yield from pool.map(action, items)
 
 
 def has_lost_lock(location: str) -> bool:
     """Return whether this thread's lease expired while it held the lock. Local locks are never lost."""
     return lease.is_lost(location)
+
+
+@contextmanager
+def locked_if_free(path: str) -> Iterator[bool]:
+    """Hold the local lock at `path` unless it has a holder, and yield whether it was free."""
+    import filelock
+
+    lock = filelock.FileLock(path)
+    with suppress(filelock.Timeout):
+        lock.acquire(timeout=0)
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()
 
 
 @contextmanager

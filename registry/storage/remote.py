@@ -170,6 +170,15 @@ def writing(url: str) -> Iterator[BinaryIO]:
                 system.put_file(local, url)
 
 
+def copy_in_store(source: str, target: str) -> bool:
+    """Have an object store copy a file without downloading it. Return False for any other kind of store."""
+    with _request("copy", source):
+        system = filesystem(source)
+        if system.async_impl:
+            system.cp_file(source, target)
+        return bool(system.async_impl)
+
+
 def move(source: str, target: str) -> None:
     with _request("move", source):
         system = filesystem(source)

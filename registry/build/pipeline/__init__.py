@@ -5,7 +5,6 @@ generate → holdout → vocab → encode → filter → shard, which shuffles e
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 
 from shardwright.registry._util.seeding import seeded
@@ -30,9 +29,9 @@ def run_pipeline(job: Job, runner: Runner) -> Staged:
     encoded = encode.encode(job, runner, generated)
     warn_if_disk_is_short(plan, sum(split.size for split in encoded.values()), "its shards")
     masks = filter.find_duplicates(job, runner, encoded) if plan.dedupe else {}
-    splits, files = shard.write_shards(job, runner, encoded, masks)
+    manifest, shard_files = shard.write_shards(job, runner, encoded, masks)
 
-    manifest = add_features(dataclasses.replace(plan.empty_manifest(), splits=splits), stored, job.vocabs)
+    manifest, files = add_features(manifest, stored, job.vocabs), dict(shard_files)
     for ready in job.vocabs.values():
         if ready.file and ready.location and ready.location != plan.layout.path(ready.file):
             files[ready.file] = ready.location

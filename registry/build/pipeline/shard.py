@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import os
 from collections import Counter
@@ -18,10 +19,12 @@ from shardwright.registry.build.job import Job
 from shardwright.registry.build.pipeline.encode import EncodedSplit
 from shardwright.registry.build.pipeline.filter import SplitMasks
 from shardwright.registry.build.pipeline.pack import pack_records
+from shardwright.registry.build.publish import Staged
+from shardwright.registry.dataset.index import IndexWriter, index_name, join_indexes
 from shardwright.registry.dataset.layout import MAX_SHARDS
-from shardwright.registry.dataset.manifest import Shard, Split
+from shardwright.registry.dataset.manifest import FileEntry, Shard, Split
 from shardwright.registry.errors import UsageError
-from shardwright.registry.records.columns import Array, Binaries
+from shardwright.registry.records.columns import Array, Binaries, sizes
 from shardwright.registry.records.shuffle import Keyed, in_key_order, shuffle_keys
 from shardwright.registry.records.writer import write_framed
 
@@ -39,6 +42,7 @@ class WrittenShard(NamedTuple):
     """A finished shard in the spool."""
 
     shard: Shard  # Under its name in the spool.
+    index_file: str  # Its name in the spool.
     tokens: Counter[str]
 
 
@@ -50,10 +54,8 @@ class ReshardTask(NamedTuple):
     lanes: int
 
 
-def write_shards(
-    job: Job, runner: Runner, encoded: dict[str, EncodedSplit], masks: Mapping[str, SplitMasks]
-) -> tuple[dict[str, Split], dict[str, str]]:
-    """Write all shards into the spool. Returns the manifest's splits, and the location of each shard by its name."""
+def write_shards(job: Job, runner: Runner, encoded: dict[str, EncodedSplit], masks: Mapping[str, SplitMasks]) -> Staged:
+    """Write all shards and each split's index into the spool. The manifest has no features yet."""
     plan = job.plan
     lanes = {name: _count_lanes(job, name, split, masks.get(name)) for name, split in encoded.items()}
     if plan.needs_resharding:
@@ -65,7 +67,7 @@ def write_shards(
     results = run_tasks("writing shards", partial(write_shard, pools=pools), job, tasks, runner, size)
     written = dict(zip(tasks, results, strict=True))
 
-    splits, files = {}, {}
+    splits, files, indexes = {}, {}, {}
     for name, each in by_split.items():
         shards, tokens = [], Counter[str]()
         for number, task in enumerate(each):
@@ -77,7 +79,11 @@ def write_shards(
             tokens.update(written[task].tokens)
         skipped = encoded[name].skipped if name in encoded else {}
         splits[name] = Split(shards, dict(sorted(skipped.items())), dict(sorted(tokens.items())))
-    return splits, files
+        files[index := index_name(plan.name, name)] = job.spool.path(job.spool.new_file())
+        parts = [job.spool.path(written[task].index_file) for task in each]
+        indexes[index] = FileEntry(sha256=join_indexes(parts, files[index]))
+    manifest = dataclasses.replace(plan.empty_manifest(), splits=splits, files=dict(sorted(indexes.items())))
+    return Staged(manifest, files)
 
 
 def _count_lanes(job: Job, name: str, split: EncodedSplit, masks: SplitMasks | None) -> int:
@@ -151,8 +157,17 @@ def write_shard(job: Job, task: ShardTask, pools: Pools) -> WrittenShard:
     tokens: Counter[str] = Counter()
     if plan.pack or plan.packed_length:
         batches = pack_records(job, batches, tokens)
-    file = job.spool.new_file()
-    return WrittenShard(Shard(file, *write_framed(batches, job.spool.path(file), plan.compression)), tokens)
+    file, index_file = job.spool.new_file(), job.spool.new_file()
+    with storage.writing(job.spool.path(index_file)) as output:
+        index = IndexWriter(output.write)
+
+        def note(batch: Binaries) -> Binaries:
+            index.add(sizes(batch))
+            return batch
+
+        shard = Shard(file, *write_framed(map(note, batches), job.spool.path(file), plan.compression))
+        index.finish(shard.sha256)
+    return WrittenShard(shard, index_file, tokens)
 
 
 def _gather(job: Job, runs: list[Run], number: int) -> Iterator[tuple[Array, Binaries]]:

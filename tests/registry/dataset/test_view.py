@@ -1,0 +1,220 @@
+"""A split is a sequence, in the order of `examples`."""
+
+import fnmatch
+import multiprocessing
+import os
+import pickle
+import random
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shardwright import registry
+from shardwright.registry import DataError, Label, Tensor, Text, UsageError
+from shardwright.registry.dataset.positions import Positions
+from support import releases
+from support.builds import column, contents, numbers, problem_of
+
+FRAME = 16 + len(registry.serialize_example({"n": 0}))
+
+
+def values(view):
+    return [int(example["n"]) for example in view]
+
+
+@pytest.fixture
+def data(tmp_path):
+    return problem_of(numbers(100), splits={"train": 7}, shuffle=False).generate_data(tmp_path / "data")
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize(("count", "shards"), [(50, 1), (50, 7), (3, 5)])
+def test_example_i_is_the_ith_of_examples(tmp_path, shuffle, count, shards):
+    data = problem_of(numbers(count), splits={"train": shards}, shuffle=shuffle).generate_data(tmp_path)
+    train, wanted = data["train"], column(data)
+    assert values(train) == [train[i]["n"] for i in range(len(train))] == wanted
+    assert train[-1] == train[np.int32(count - 1)] == {"n": wanted[-1]}
+    assert train.take([2, 0, -1, 2])["n"].tolist() == [wanted[i] for i in (2, 0, -1, 2)]
+    assert values(train[::-2][1:]) == wanted[::-2][1:]
+
+
+@given(st.lists(st.integers(0, 9), max_size=6), st.booleans(), st.slices(40))
+def test_positions_and_their_shards(counts, is_round_robin, part):
+    places = [(shard, record) for shard, count in enumerate(counts) for record in range(count)]
+    if is_round_robin:
+        places.sort(key=lambda place: place[::-1])
+    positions, span = Positions(counts, is_round_robin), range(len(places))[part]
+    assert list(map(positions.find, range(len(places)))) == places
+    groups = positions.group_by_shard(span)
+    assert sorted(index for group in groups for index in group) == list(range(len(span)))
+    assert all(len({places[span[index]][0] for index in group}) == 1 for group in groups)
+
+
+def test_a_shard_of_a_round_robin_is_one_range(data):
+    assert data["train"].shard_spans() == [range(first, 100, 7) for first in range(7)]
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("[:10%]", range(10)),
+        ("[-2.6%:]", range(97, 100)),
+        ("[ 20 : 25% ]", range(20, 25)),
+        ("[-3:]", range(97, 100)),
+        ("[90:1000]", range(90, 100)),
+        ("[:0%]", []),
+    ],
+)
+def test_slices_by_name(data, text, wanted):
+    assert values(data["train" + text]) == list(wanted)
+
+
+def test_bad_indices(data):
+    train = data["train"]
+    for text in ("train[5]", "train[:101%]", "train[1.5:]", "trian", "trian[:5]", 0):
+        with pytest.raises(UsageError, match="train"):
+            data[text]
+    for read in (lambda: train[100], lambda: train.take([0, -101]), lambda: train[:5][5]):
+        with pytest.raises(IndexError, match="examples, so it has no index"):
+            read()
+    for index in ("n", [1, 2], np.array([1, 2]), 1.0, True):
+        with pytest.raises(TypeError, match="take"):
+            train[index]
+    for indices in ([True, False], [0.5], 3):
+        with pytest.raises(UsageError, match="list of integers"):
+            train.take(indices)
+    assert "train" in data and "dev" not in data
+
+
+def test_tables_batches_and_lengths(tmp_path):
+    features = {
+        "text": Text(),
+        "label": Label(["no", "yes"]),
+        "ids": Tensor("int32", (None,)),
+        "grid": Tensor("float32", (None, None)),
+    }
+    rows = [{"text": f"<b>{n}", "label": n % 2, "ids": [7] * n, "grid": [[0.5] * (n + 1)] * 2} for n in range(9)]
+    train = problem_of(rows, features=features, shuffle=False, splits={"train": 2}).generate_data(tmp_path)["train"]
+    assert train.to_arrow().to_pylist() == rows
+    assert train[:0].to_arrow().schema == train.to_arrow().schema
+    assert train[2:4].to_arrow(["label", "ids"]).to_pydict() == {"label": [0, 1], "ids": [[7, 7], [7, 7, 7]]}
+    frame = train.to_pandas()
+    assert frame["label"].dtype == np.int64 and frame["text"][3] == "<b>3" and frame["grid"][4].shape == (2, 5)
+    assert train.take([1, 2], "ids", padding={"ids": -1})["ids"].tolist() == [[7, -1], [7, 7]]
+    assert train[1:].lengths([7, 0, 3], ["ids"]).tolist() == [8, 1, 4]
+    page = train._repr_html_()
+    assert "&lt;b&gt;1" in page and ">yes<" in page and "and 4 more" in page
+
+
+def test_the_repr_is_the_same_wherever_the_build_is(data, tmp_path):
+    moved = registry.load("toy", shutil.copytree(data.data_dir, tmp_path / "moved"))
+    assert repr(moved["train"][5:9]) == f"<SplitView toy/train[5:9], build {data.id}: 4 examples of n>"
+
+
+def test_a_pickle_is_small_however_many_shards(tmp_path):
+    train = problem_of(numbers(60), splits={"train": 60}).generate_data(tmp_path)["train[10:]"]
+    wanted = values(train)
+    assert len(pickled := pickle.dumps(train)) < 600
+    assert values(pickle.loads(pickled)) == wanted
+
+
+def _read_into(queue, view):
+    queue.put(values(view))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="There is no fork")
+def test_threads_and_forks_share_few_open_files(data, monkeypatch):
+    monkeypatch.setattr("shardwright.registry.dataset.fetch._MAX_OPEN", 2)
+    train, indices = data["train"], random.Random(0).choices(range(100), k=1000)
+    before = len(os.listdir("/dev/fd"))
+    with ThreadPoolExecutor(8) as pool:
+        assert values(pool.map(train.__getitem__, indices)) == indices
+    assert len(os.listdir("/dev/fd")) <= before + 2
+    context = multiprocessing.get_context("fork")
+    child = context.Process(target=_read_into, args=(queue := context.Queue(), train))
+    child.start()
+    assert values(train) == queue.get(timeout=60) == list(range(100))
+    child.join()
+
+
+def test_a_new_build_lists_its_index_and_needs_no_other(data):
+    assert list(data.manifest.files) == ["toy.train.index"]
+    assert not fnmatch.filter(data.manifest.files, "toy-train*")
+    assert len(values(data["train"])) == 100
+    assert not list(Path(os.environ["SHARDWRIGHT_TMP_DIR"]).glob("indexes/*"))
+
+
+@pytest.mark.parametrize("name", releases.COMMANDS)
+def test_a_released_build_is_indexed_outside_its_folder(name, tmp_path):
+    folder = releases.copy_released(tmp_path) / "data"
+    before, data = contents(folder), registry.load(name, folder)
+    np.testing.assert_equal(list(data["train"]), list(data.examples("train")))
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("content", [None, b"", b"\1" * 2000])
+def test_a_lost_or_foreign_index_is_made_again(data, content):
+    index = Path(data.locate("toy.train.index"))
+    index.unlink() if content is None else index.write_bytes(content)
+    assert values(data["train"]) == list(range(100))
+
+
+@pytest.mark.parametrize("at", range(0, FRAME, 3))
+def test_damage_names_its_file_and_offset(data, at):
+    path = Path(data.files("train")[1])
+    content = bytearray(path.read_bytes())
+    content[4 * FRAME + at] ^= 1
+    path.write_bytes(content)
+    train = data["train"]
+    assert train[22] == {"n": 22}
+    for read in (lambda: train[29], lambda: train.take([0, 29]), train.to_arrow):
+        with pytest.raises(DataError, match=f"{path.name}, offset {4 * FRAME}: .* fails its CRC"):
+            read()
+
+
+@pytest.mark.parametrize("at", [8, 9, 15])
+def test_a_damaged_index_gives_no_wrong_record(data, at):
+    path = Path(data.locate("toy.train.index"))
+    content = bytearray(path.read_bytes())
+    content[at] ^= 0x80
+    path.write_bytes(content)
+    for index in (0, 7):
+        with pytest.raises(DataError, match="index"):
+            data["train"][index]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_pytorch_takes_it_as_it_is(data, start):
+    from torch.utils.data import DataLoader, DistributedSampler
+
+    train, seen = data["train"], []
+    for rank in range(2):
+        sampler = DistributedSampler(train, 2, rank, seed=1)
+        loader = DataLoader(train, 8, sampler=sampler, num_workers=1, multiprocessing_context=start)
+        seen += (own := [n for batch in loader for n in batch["n"].tolist()])
+        assert own == list(sampler)
+    assert sorted(seen) == list(range(100))
+
+
+@pytest.mark.full
+def test_grain_takes_it_as_it_is_and_resumes(data):
+    import grain
+
+    shuffled = grain.MapDataset.source(data["train"]).shuffle(0).batch(4).to_iter_dataset()
+    assert sorted(n for batch in shuffled for n in batch["n"].tolist()) == list(range(100))
+
+    def start():
+        sampler = grain.samplers.IndexSampler(100, grain.sharding.NoSharding(), shuffle=True, num_epochs=1, seed=0)
+        return iter(grain.DataLoader(data_source=registry.load("toy", data.data_dir)["train"], sampler=sampler))
+
+    first, second = start(), start()
+    seen = values(next(first) for _ in range(30))
+    second.set_state(first.get_state())
+    assert sorted(seen + values(second)) == list(range(100))
