@@ -1,7 +1,7 @@
 import re
 
 from shardwright import registry
-from shardwright.registry import Context, DataError, Examples, Image, Label, Source, Tensor
+from shardwright.registry import Context, DataError, Examples, Image, Label, Mask, Source, Tensor
 from shardwright.registry.plugin_api import short_repr
 from shardwright.registry.sources import Files
 
@@ -41,7 +41,14 @@ class OxfordIiitPet(registry.Problem):
         "image/filename": Tensor("string"),
         "image/class/label": Label(BREEDS),
         "image/class/species": Label(["cat", "dog"]),
-        "image/trimap": Image((None, None, 1), upright=False),
+        "image/trimap": Mask(
+            ["none", "pet", "background", "undecided"],  # The files count from 1, which leaves 0 for padding.
+            shape=(None, None, 1),
+            ignore=0,
+            dtype="uint8",
+            aligned=False,  # The files are stored as published, whatever their sizes.
+            upright=False,
+        ),
         **{f"image/object/bbox/{side}": Tensor("float32", (None,)) for side in SIDES},
     }
 

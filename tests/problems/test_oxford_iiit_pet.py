@@ -1,7 +1,11 @@
+import tarfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from shardwright import registry
+from shardwright.registry.plugin_api import resize_mask
 from support.images import noise, saved, shared_files
 from support.text import built, checked
 
@@ -69,3 +73,20 @@ def test_the_real_excerpt(shared, tmp_path):
             assert len(pet["image/object/bbox/xmin"]) == boxes
     first = next(data.examples())
     assert (first["image/object/bbox/xmin"], first["image/object/bbox/ymax"]) == pytest.approx((151 / 394, 267 / 500))
+
+
+@pytest.mark.full
+def test_trimaps_keep_their_bytes_and_resize_as_masks(shared, tmp_path):
+    sources = shared_files(shared, "oxford_iiit_pet")
+    data = built("oxford_iiit_pet", tmp_path, sources)
+    with tarfile.open(sources["annotations.tar.gz"]) as archive:
+        for shard in Path(data.data_dir).glob("oxford_iiit_pet-train-*"):
+            for stored in map(registry.parse_example, registry.read_records(shard)):
+                name = stored["image/filename"][0].decode().replace(".jpg", ".png")
+                assert stored["image/trimap/encoded"][0] == archive.extractfile(f"annotations/trimaps/{name}").read()
+    wholes = {pet["image/filename"]: pet["image/trimap"] for pet in data.examples("train")}
+    for pet in data.as_tf_dataset(image_size=(64, 48)).as_numpy_iterator():
+        trimap, whole = pet["image/trimap"], wholes.pop(pet["image/filename"].decode())
+        assert trimap.dtype == whole.dtype == np.uint8 and trimap.shape == (64, 48, 1)
+        assert np.array_equal(trimap, resize_mask(whole, (64, 48)))
+    assert not wholes

@@ -4,6 +4,7 @@ import io
 import json
 import runpy
 import struct
+import tempfile
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -93,3 +94,27 @@ def round_trip(feature, value):
 
 def read_in_tf(feature, value):
     return feature.read_tf("x", {key: items[0] for key, items in stored(feature, value)[0].items()})
+
+
+def moving_square(count, height=48, width=64):
+    """Frames in which a red square crosses a background that grows brighter, so that no two are alike."""
+    frames = np.empty((count, height, width, 3), np.uint8)
+    for step, frame in enumerate(frames):
+        frame[:] = 40 + 160 * step // count
+        left = step * (width - 16) // count
+        frame[16:32, left : left + 16] = 220, 40, 40
+    return frames
+
+
+def video_of(frames, kind="mp4", codec="libx264", pixel_format="yuv420p", **options):
+    """A video file. It is written to disk, since `movflags="faststart"` reads it back."""
+    import av
+
+    with tempfile.NamedTemporaryFile() as file:
+        with av.open(file.name, "w", format=kind, options=options) as container:
+            stream = container.add_stream(codec, 25, height=frames.shape[1], width=frames.shape[2])
+            stream.pix_fmt = pixel_format
+            for frame in frames:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
+            container.mux(stream.encode())
+        return Path(file.name).read_bytes()
