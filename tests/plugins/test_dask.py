@@ -65,12 +65,12 @@ def test_a_killed_worker_loses_no_data(tmp_path):
         with subprocess.Popen([*COMMAND, *dice(file, tmp_path / "dask", cluster)]) as build:
             try:
                 wait_for(lambda: (tmp_path / "calls").exists() and "doomed" in (tmp_path / "calls").read_text())
-                (child,) = psutil.Process(cluster.processes["doomed"].pid).children()
+                children = psutil.Process(cluster.processes["doomed"].pid).children()
                 cluster.kill("doomed")
                 assert build.wait(300) == 0
             finally:
                 build.kill()
-    assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
+    assert children and all(not child.is_running() or child.status() == psutil.STATUS_ZOMBIE for child in children)
     shardwright(*dice(file, tmp_path / "local"))
     assert contents(tmp_path / "dask") == contents(tmp_path / "local")
 
