@@ -112,7 +112,10 @@ def get(name: str, /, **options: Any) -> Problem:
 
 
 def load(name: str, data_dir: Location | None = None) -> Dataset:
-    """Open a finished build by the stem of its files. It needs neither the problem's plugin nor write access."""
+    """Open a finished build by the stem of its files. It needs neither the problem's plugin nor write access.
+
+    "web" is the newest build. "web@ID", "web@TAG" and "web:1.0.0" name a particular one.
+    """
     from shardwright.registry.dataset.dataset import Dataset
 
     installed_plugins()  # For the features that they add.

@@ -10,7 +10,15 @@ def after_build(dataset: "registry.Dataset", was_current: bool) -> None:
     """Write the metadata that `tfds.load` needs."""
     from shardwright.plugins.tfds.export import export
 
-    export(dataset, was_current)
+    export(dataset.name, dataset.data_dir, quiet=was_current)
+
+
+@registry.hookimpl
+def after_remove(name: str, data_dir: str) -> None:
+    """Delete the metadata of a version that is gone."""
+    from shardwright.plugins.tfds.export import export
+
+    export(name, data_dir, quiet=True)
 
 
 @registry.hookimpl

@@ -6,40 +6,60 @@ import errno
 import json
 import logging
 import re
+from collections.abc import Container
 from typing import Any
 
 from shardwright.plugins.tfds.feature_json import features_json, supervised_keys
 from shardwright.registry import Dataset
-from shardwright.registry.plugin_api import storage
+from shardwright.registry.plugin_api import list_builds, storage
 
 log = logging.getLogger("shardwright")
-VERSION = "1.0.0"  # The same for every build, because a data folder holds one build per name.
+_DEFAULT_VERSION = "1.0.0"  # It names the newest build, unless there is a build of that very version.
+_VERSION = re.compile(r"(0|[1-9][0-9]*)(\.(0|[1-9][0-9]*)){2}")
 _INFO, _FEATURES = "dataset_info.json", "features.json"
 _MODULE_NAME = "shardwright.plugins.tfds"
+_MARK = f'"moduleName": "{_MODULE_NAME}"'.encode()
 
 
-def export(dataset: Dataset, was_current: bool) -> None:
-    """Write a build's TFDS metadata. If TFDS cannot read the build, remove stale metadata and log the reason."""
-    parent = storage.join(dataset.data_dir, dataset.name)
-    folder = storage.join(parent, VERSION)
-    info, features = storage.join(folder, _INFO), storage.join(folder, _FEATURES)
-    old = _read_if_exists(info)
-    is_ours = old is not None and f'"moduleName": "{_MODULE_NAME}"'.encode() in old
-    obstacle = _find_incompatibility(dataset) or (None if is_ours else _find_conflict(parent, folder))
-    try:
+def export(name: str, data_dir: str, quiet: bool) -> None:
+    """Write the TFDS metadata of each version of a dataset, and delete what describes no readable build.
+
+    Unless `quiet`, log why TFDS cannot read the newest build.
+    """
+    parent = storage.join(data_dir, name)
+    datasets, wanted = _open_versions(name, data_dir), {}
+    ours, is_free = _find_own_versions(parent, datasets)
+    for version, dataset in datasets.items():
+        obstacle = _find_incompatibility(dataset)
+        if not (obstacle or is_free or version in ours):
+            obstacle = f"it would look in {name}/{version}, where other files are in the way"
         if obstacle is None:
-            _write_if_changed(features, _to_json(features_json(dataset.features)))
-            _write_if_changed(info, _to_json(_dataset_info(dataset)))
-            return
-        if is_ours:  # They describe an earlier build.
-            storage.delete(info)
-            storage.delete(features)
-        if not was_current:
-            log.info("tfds.load cannot read %s: %s. Use as_tf_dataset instead.", dataset.name, obstacle)
+            wanted[version] = dataset
+        elif dataset.data_dir == data_dir and not quiet:
+            log.info("tfds.load cannot read %s: %s. Use as_tf_dataset instead.", name, obstacle)
+            quiet = True
+    try:
+        for version in ours - wanted.keys():
+            storage.delete(storage.join(parent, version, _FEATURES))
+            storage.delete(storage.join(parent, version, _INFO))  # Last, since it shows whose the folder is.
+            if not storage.listing(storage.join(parent, version)):  # TFDS would take it for a version.
+                storage.delete_folder(storage.join(parent, version))
+        for version, dataset in wanted.items():
+            _write_if_changed(storage.join(parent, version, _FEATURES), _to_json(features_json(dataset.features)))
+            _write_if_changed(storage.join(parent, version, _INFO), _to_json(_dataset_info(dataset, version, data_dir)))
     except OSError as error:
         # A user without write access has built nothing, so fail only if TFDS would read stale metadata.
-        if is_ours or not (isinstance(error, PermissionError) or error.errno == errno.EROFS):
+        is_stale = version in ours and storage.exists(storage.join(parent, version, _INFO))
+        if is_stale or not (isinstance(error, PermissionError) or error.errno == errno.EROFS):
             raise
+
+
+def _open_versions(name: str, data_dir: str) -> dict[str, Dataset]:
+    """Open the last build of each version that TFDS can name."""
+    builds = list_builds(name, data_dir)
+    folders = {_DEFAULT_VERSION: data_dir} if any(build.is_newest for build in builds) else {}
+    folders |= {build.manifest.version: build.data_dir for build in reversed(builds)}
+    return {version: Dataset(name, folder) for version, folder in folders.items() if _VERSION.fullmatch(version)}
 
 
 def _find_incompatibility(dataset: Dataset) -> str | None:
@@ -59,33 +79,39 @@ def _find_incompatibility(dataset: Dataset) -> str | None:
     return None
 
 
-def _find_conflict(parent: str, folder: str) -> str | None:
-    """Return the reason why the folder cannot be used, or None. It may be TFDS's own, or hold the user's sources."""
+def _find_own_versions(parent: str, expected: Container[str]) -> tuple[set[str], bool]:
+    """Find the versions that were written here, and whether that is all. The folder may be TFDS's own, or a user's."""
+
+    def is_ours(version: str) -> bool:
+        folder = storage.join(parent, version)
+        if info := _read_if_exists(storage.join(folder, _INFO)):
+            return _MARK in info
+        left = [name for name in storage.listing(folder) if not name.endswith(storage.INCOMPLETE)]
+        return not left or (left == [_FEATURES] and version in expected)  # As an interrupted export leaves it.
+
     try:
-        is_free = storage.listing(parent).keys() <= {VERSION} and all(
-            name == _FEATURES or name.endswith(storage.INCOMPLETE) for name in storage.listing(folder)
-        )
+        listed = storage.listing(parent)
     except NotADirectoryError:
-        is_free = False
-    return (
-        None if is_free else f"it would look in {storage.basename(parent)}/{VERSION}, where other files are in the way"
-    )
+        return set(), False
+    ours = {name for name, size in listed.items() if size is None and _VERSION.fullmatch(name) and is_ours(name)}
+    return ours, ours == listed.keys()
 
 
-def _dataset_info(dataset: Dataset) -> dict[str, Any]:
+def _dataset_info(dataset: Dataset, version: str, data_dir: str) -> dict[str, Any]:
+    kept_folder = dataset.data_dir.removeprefix(data_dir).replace("\\", "/")  # Empty for the newest build.
     about = dataset.manifest.problem
     splits = [
         {
             "name": name,
             "numBytes": str(split.size),
             "shardLengths": [str(shard.examples) for shard in split.shards],
-            "filepathTemplate": "../../{DATASET}-{SPLIT}-{SHARD_X_OF_Y}",
+            "filepathTemplate": "../.." + kept_folder + "/{DATASET}-{SPLIT}-{SHARD_X_OF_Y}",
         }
         for name, split in dataset.manifest.splits.items()
     ]
     return {
         "name": dataset.name,
-        "version": VERSION,
+        "version": version,
         "moduleName": _MODULE_NAME,
         "description": about.get("description", ""),
         "citation": about.get("citation", ""),

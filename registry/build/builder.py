@@ -30,6 +30,7 @@ from shardwright.registry.build.resolve import TRAINED_AHEAD, fetch_sources, ope
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.context import Context
 from shardwright.registry.dataset.dataset import Dataset
+from shardwright.registry.dataset.index import index_name
 from shardwright.registry.dataset.manifest import FileEntry, Manifest
 from shardwright.registry.errors import DataError, Error, UsageError, join_truncated, wrap_user_errors
 from shardwright.registry.features import Feature
@@ -143,10 +144,10 @@ def _build_splits(plan: Plan, splits: list[str], old: Manifest | None, runner: R
     job = _start_job(plan, splits, old, runner)
     try:
         manifest, files = write_own_shards(job) if plan.writes_own_shards else run_pipeline(job, runner)
+        job.files.check_unchanged()
     except DamagedSpool:
         clear_work_dirs(plan.layout)
         raise
-    job.files.check_unchanged()
     return _stage_added_files(job, Staged(dataclasses.replace(manifest, sources=source_entries(job)), files))
 
 
@@ -235,6 +236,7 @@ def _check_not_empty(manifest: Manifest) -> None:
 def _check_overwrites(plan: Plan, staged: Staged, old: Manifest | None) -> None:
     """Refuse to replace a vocabulary or other file that the previous build does not own."""
     owned = {*old.files, *plan.layout.own_files(old)} if old else set()
+    owned |= {index_name(plan.name, split) for split in staged.manifest.splits}
     for file in staged.files.keys() & {*staged.manifest.vocabularies, *staged.manifest.files}:
         target, may_replace = plan.layout.path(file), plan.settings.force or file in owned
         if not may_replace and storage.exists(target) and file_sha256(target) != file_sha256(staged.files[file]):

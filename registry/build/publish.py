@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from shardwright.registry import plugin_loader, storage
 from shardwright.registry._util.hashes import file_sha256
+from shardwright.registry.dataset import versions
 from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.dataset.layout import Commit, Layout
 from shardwright.registry.dataset.manifest import Manifest
@@ -31,7 +32,50 @@ class Staged(NamedTuple):
 
 
 def publish(layout: Layout, staged: Staged, obsolete: Iterable[str] = ()) -> None:
-    """Commit a staged build, move its files into data_dir, and delete `obsolete` and the old build's other files."""
+    """Commit a staged build, move its files into data_dir, and delete `obsolete` and the old build's other files.
+
+    The old build is kept if it is the last of its version. If it is tagged, it has its own folder already.
+    """
+    with versions.changing_builds(layout):
+        _apply(layout, _commit(layout, staged, obsolete))
+        versions.repair_kept(layout, staged.manifest)
+
+
+def finish_pending(layout: Layout) -> None:
+    """Apply a commit that a crash left, if there is one."""
+    if commit := layout.read_pending():
+        with versions.changing_builds(layout):
+            _apply(layout, commit)
+
+
+def notify_plugins(dataset: Dataset, was_current: bool = False) -> None:
+    """Call the `after_build` hooks. One that fails is only a warning."""
+    _call_hook("after_build", f"{dataset.name} is built", dataset=dataset, was_current=was_current)
+
+
+def notify_removal(layout: Layout) -> None:
+    """Call the `after_remove` hooks. One that fails is only a warning."""
+    _call_hook("after_remove", f"A build of {layout.name} is removed", name=layout.name, data_dir=layout.data_dir)
+
+
+def _call_hook(hook: str, event: str, **arguments: object) -> None:
+    for plugin in plugin_loader.installed_plugins():
+        try:
+            plugin_loader.call(plugin, hook, **arguments)
+        except Exception as error:
+            log.warning("%s, but the plugin %s failed after it: %s", event, plugin.name, error)
+
+
+def has_hash(location: str, sha256: str | None) -> bool:
+    """Whether a file exists and has that SHA-256."""
+    try:
+        return file_sha256(location) == sha256
+    except FileNotFoundError:
+        return False
+
+
+def _commit(layout: Layout, staged: Staged, obsolete: Iterable[str]) -> Commit:
+    """Make the staged build the newest, with one write."""
     paths = {
         name: list(PurePath(location.removeprefix(layout.work())).parts[1:]) for name, location in staged.files.items()
     }
@@ -44,35 +88,14 @@ def publish(layout: Layout, staged: Staged, obsolete: Iterable[str] = ()) -> Non
         raise Error(
             f"The work files of {join_truncated(gone, 3)} are gone from {layout.work()}. Run the same command again."
         )
+    if old:
+        versions.keep_replaced(layout, old, staged.manifest)
     pending = _write_work_file(layout, commit.to_bytes())
     try:
         storage.move(pending, layout.pending)
     finally:
         _check_lock(layout)  # Where it was lost, that is the cause of any other error.
-    _apply(layout, commit)
-
-
-def finish_pending(layout: Layout) -> None:
-    """Apply a commit that a crash left, if there is one."""
-    if commit := layout.read_pending():
-        _apply(layout, commit)
-
-
-def notify_plugins(dataset: Dataset, was_current: bool = False) -> None:
-    """Call the `after_build` hooks. One that fails is only a warning."""
-    for plugin in plugin_loader.installed_plugins():
-        try:
-            plugin_loader.call(plugin, "after_build", dataset=dataset, was_current=was_current)
-        except Exception as error:
-            log.warning("%s is built, but the plugin %s failed after it: %s", dataset.name, plugin.name, error)
-
-
-def has_hash(location: str, sha256: str | None) -> bool:
-    """Whether a file exists and has that SHA-256."""
-    try:
-        return file_sha256(location) == sha256
-    except FileNotFoundError:
-        return False
+    return commit
 
 
 def _read_replaced(layout: Layout) -> Manifest | None:
@@ -108,6 +131,7 @@ def _apply(layout: Layout, commit: Commit) -> None:
     finally:
         _check_lock(layout)
     clear_work_dirs(layout)  # The commit goes last, so that a crash in here leaves the next build to finish cleaning.
+    versions.prune(layout)
 
 
 def _write_work_file(layout: Layout, content: bytes) -> str:

@@ -14,6 +14,7 @@ from shardwright.registry.cli.running import run_command
 # Each is a module in this package that defines a click command of the same name. Only the one that runs is imported.
 _SUMMARIES = {
     "build": "Download, encode and shard datasets.",
+    "builds": "List the builds, with their ids, versions and tags.",
     "copy": "Copy a build to a folder or a bucket.",
     "diff": "Compare two builds.",
     "download": "Fetch sources, to build offline later.",
@@ -21,7 +22,9 @@ _SUMMARIES = {
     "list": "List the problems.",
     "new-plugin": "Create a plugin package.",
     "plugins": "List the plugins.",
+    "remove": "Delete a build.",
     "show": "Print examples of a build, or of any TFRecord files.",
+    "tag": "Keep a build under a name that never moves.",
     "verify": "Check a build, or any TFRecord files.",
     "vocab": "Build a vocabulary, and use one.",
 }

@@ -18,12 +18,16 @@ from shardwright.registry.errors import UsageError
 @data_dir_flag
 @click.option("--force", is_flag=True, help="Replace another build of that name in DESTINATION.")
 def copy(name: str, destination: str, data_dir: str | None, force: bool) -> None:
-    """Copy a finished build to a folder or a bucket, checked."""
+    """Copy a finished build to a folder or a bucket, checked.
+
+    NAME may be NAME@ID, NAME@TAG or NAME:VERSION. The copy becomes the newest build in DESTINATION.
+    """
     if not destination.strip():  # As from a variable that is not set.
         raise UsageError("DESTINATION is empty. Name a folder or a bucket.")
     destination = storage.normalize(destination)
-    was_copied = copy_build(catalog.load(name, data_dir), destination, force)
-    dataset = catalog.load(name, destination)
+    source = catalog.load(name, data_dir)
+    was_copied = copy_build(source, destination, force)
+    dataset = catalog.load(source.name, destination)
     notify_plugins(dataset)
     print(f"{name} is {'copied to' if was_copied else 'already in'} {destination}")
     print_splits(dataset)

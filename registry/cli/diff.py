@@ -9,36 +9,48 @@ from typing import Any
 
 import click
 
-from shardwright.registry.cli.flags import import_flag, json_flag, set_flag
+from shardwright.registry.cli.flags import data_dir_flag, import_flag, json_flag, set_flag
 from shardwright.registry.cli.output import one_line, print_json, print_table
-from shardwright.registry.cli.target import stem_for
+from shardwright.registry.cli.target import are_files, reference_for
 from shardwright.registry.dataset.dataset import Dataset
+from shardwright.registry.errors import UsageError
 from shardwright.registry.inspect.diff import Difference, differences
 
 
 @click.command()
-@click.argument("dir_a")
-@click.argument("dir_b")
-@click.argument("name")
+@click.argument("first", metavar="A")
+@click.argument("second", metavar="B")
+@click.argument("name", required=False)
+@data_dir_flag
 @set_flag
 @import_flag
 @json_flag
-def diff(dir_a: str, dir_b: str, name: str, options: dict[str, str], as_json: bool) -> None:
+def diff(
+    first: str, second: str, name: str | None, data_dir: str | None, options: dict[str, str], as_json: bool
+) -> None:
     """Compare two builds.
 
-    It compares the manifests of NAME in two data folders.
+    A and B are builds, such as web@run42 and web. With NAME, they are two data folders that hold a build of that name.
     """
-    a, b = (Dataset(stem_for(name, options), folder).manifest for folder in (dir_a, dir_b))
+    if name is not None and data_dir:
+        raise UsageError("With NAME, A and B are the data folders, so leave out --data-dir.")
+    if name is None and (are_files([first], data_dir) or are_files([second], data_dir)):
+        raise UsageError("To compare two data folders, name the dataset too: shardwright diff DIR_A DIR_B NAME.")
+    sides = [(side, data_dir) if name is None else (name, side) for side in (first, second)]
+    a, b = (Dataset(reference_for(build, options, folder), folder).manifest for build, folder in sides)
     found = differences(a, b)
     if as_json:
-        print_json({"name": a.name, "same": not found, "differences": [one._asdict() for one in found]})
+        listed = [one._asdict() for one in found]
+        print_json({"name": a.name, "ids": [a.id, b.id], "same": not found, "differences": listed})
     elif not found:
-        print(f"{a.name} is the same in both folders: the manifests agree in every hash.")
+        same = f"{first} and {second} are the same" if name is None else f"{a.name} is the same in both folders"
+        print(one_line(f"{same}: the manifests agree in every hash."))
     else:
-        print(one_line(f"{a.name} differs: {dir_a} → {dir_b}"))
+        print(one_line(f"{a.name} differs: {first} → {second}"))
         rows = [(" ".join(one.what), _format_change(one)) for one in found if one.what[0] != "shards"]
         for split, count in Counter(one.what[1] for one in found if one.what[0] == "shards").items():
             rows.append((f"shards {split}", f"different bytes in {count:,} of {len(a.splits[split].shards):,}"))
+        rows.append(("id", f"{a.id} in both" if a.id == b.id else f"{a.id} → {b.id}"))
         print_table(rows, indent="  ")
 
 

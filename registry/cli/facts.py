@@ -78,6 +78,7 @@ def build_facts(dataset: Dataset, status: Status, declared: Facts) -> Facts:
         "aliases": declared.get("aliases", []),
         "options": {name: options.get(name, {}) | {"value": value} for name, value in manifest.options.items()},
         "built": True,
+        "id": manifest.id,
         "data_dir": dataset.data_dir,
         "adopted": manifest.adopted,
         **status._asdict(),

@@ -26,8 +26,9 @@ from shardwright.registry.cli.output import (
     print_table,
     split_row,
 )
-from shardwright.registry.cli.target import are_files, open_target, stem_for
+from shardwright.registry.cli.target import are_files, open_target, reference_for
 from shardwright.registry.dataset.layout import Layout, built_names
+from shardwright.registry.dataset.versions import Reference
 from shardwright.registry.errors import Error, UsageError, join_truncated
 from shardwright.registry.features.schema import describe_features
 from shardwright.registry.options import REQUIRED
@@ -65,10 +66,11 @@ def info(
 
 
 def _by_name(name: str, options: dict[str, str], settings: Settings) -> Facts:
-    layout = Layout(storage.data_dir(settings.data_dir), stem_for(name, options))
-    array = array_progress(layout)
-    if layout.read():
-        dataset = catalog.load(layout.name, layout.data_dir)
+    reference = reference_for(name, options, settings.data_dir)
+    layout = Layout(storage.data_dir(settings.data_dir), Reference.parse(reference).name)
+    array = array_progress(layout) if reference == layout.name else None
+    if reference != layout.name or layout.read():
+        dataset = catalog.load(reference, layout.data_dir)
         declared = {}
         if (problem := dataset.manifest.problem["name"]) in catalog.claims():
             with suppress(Error):  # The status says what is wrong.
@@ -98,6 +100,7 @@ def _overview(facts: Facts) -> Iterator[tuple[str, Any]]:
     if "built" in facts:
         yield "status", _status(facts)
     yield "job array", facts.get("job_array") and ArrayProgress(**facts["job_array"])
+    yield "id", facts.get("id")
     yield "folder", facts.get("built") and facts["data_dir"]
     yield "built with", ", ".join(f"{key} {json.dumps(value)}" for key, value in facts.get("flags", {}).items())
     yield "compression", "compression" not in facts.get("flags", {}) and facts.get("compression")

@@ -65,8 +65,9 @@ def print_outcome(dataset: Dataset | None, was_current: bool) -> None:
 
 
 def print_splits(dataset: Dataset) -> None:
-    """Print a table of a build's splits."""
+    """Print a table of a build's splits, and its id."""
     print_table((split_row(name, split.totals()) for name, split in dataset.manifest.splits.items()), indent="  ")
+    print(f"  id {dataset.manifest.id}")
 
 
 def split_row(name: str, totals: Mapping[str, Any]) -> tuple[str, ...]:

@@ -107,7 +107,7 @@ class Layout:
         if pending := self.read_pending():
             return pending
         published = self.read_published()
-        return published and Commit(published, {}, [])
+        return Commit(published, {}, []) if published else None
 
     def read_published(self) -> Manifest | None:
         """Read the manifest in data_dir, whether or not a pending commit replaces it."""

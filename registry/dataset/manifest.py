@@ -122,6 +122,7 @@ class SourceEntry(_SourceEntry, total=False):
     """The content of a source when it was read."""
 
     linked: bool  # Whether `linked_sources` named it.
+    declared: str  # For a download, a hash of its pins, or else of its URL.
 
 
 @dataclass(frozen=True)

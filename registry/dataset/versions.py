@@ -3,16 +3,21 @@
 A kept build is a data folder of its own in NAME.builds/. The record beside those folders lists them, oldest first, with
 their tags. Three rules make every change safe to interrupt: a folder is in the record before it exists and until it is
 gone; its manifest is written last and deleted first; and only a complete folder gets a tag.
+
+On an object store the lock can be lost without notice. So, as in publishing, each file is first written under a
+temporary name, and whoever takes the lock deletes those.
 """
 
 from __future__ import annotations
 
 import json
 import logging
+import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from shardwright.registry import storage
@@ -144,8 +149,9 @@ def add_tag(layout: Layout, manifest: Manifest, tag: str, force: bool = False) -
 def delete_tag(layout: Layout, tag: str, force: bool = False) -> None:
     """Delete a tag. It takes `force` if the tag is all that keeps its build."""
     _check_tag(tag)
+    find_builds(reference := f"{layout.name}@{tag}", layout.data_dir)  # The lock would create a mistyped folder.
     with changing_builds(layout):
-        (build,) = find_builds(f"{layout.name}@{tag}", layout.data_dir)
+        build = find_builds(reference, layout.data_dir)[0]
         is_wanted = len(build.tags) > 1 or build in _last_of_versions(list_builds(layout.name, layout.data_dir))
         if not (is_wanted or force):
             raise UsageError(f"Only that tag keeps the build {build} of {layout.name}. --force removes both.")
@@ -170,7 +176,7 @@ def repair_kept(layout: Layout, new: Manifest) -> None:
 
 
 def prune(layout: Layout) -> None:
-    """Delete the kept folders that have no tag and are not the last of a version. The caller is in `changing_builds`."""
+    """Delete the kept folders that are neither tagged nor the last of a version. The caller is in `changing_builds`."""
     untagged = [folder for folder, tags in _read_record(layout).items() if not tags]
     if not untagged or storage.exists(layout.pending):  # A pending build may yet be withdrawn.
         return
@@ -194,6 +200,9 @@ def delete_kept(layout: Layout, manifest: Manifest) -> None:
 def changing_builds(layout: Layout) -> Iterator[None]:
     """Hold the lock on which builds exist. A build takes it only to publish, so tagging need not wait for one."""
     with storage.locked(_lock(layout), f"publishing, tagging or removing a build of {layout.name}"):
+        for name in _list_kept(layout):
+            if name.endswith(storage.INCOMPLETE):
+                storage.delete(layout.kept(name))
         yield
 
 
@@ -257,10 +266,10 @@ def _keep(
     tags = record.pop(folder, [])
     _write_record(layout, record | {folder: tags})
 
-    def bring(file: str) -> None:
-        source, target = layout.locate(newest, file), kept.path(file)
+    def bring(file: str, target: str) -> None:
+        source = layout.locate(newest, file)
         if link and file in shards:
-            storage.copy(source, target)
+            storage.link(source, target)
             return
         storage.copy(source, target)  # Not a link, since people edit vocabularies in place.
         if file_sha256(target) != hashes[file]:
@@ -268,11 +277,23 @@ def _keep(
             raise DataError(f"{source} has changed since the build, so it cannot be kept. Restore it, or rebuild.")
 
     usable = [file for file in needed if file not in damaged and available.get(file) == hashes[file]]
-    list(storage.for_each(layout.data_dir, bring, usable))
-    _check_lock(layout)
+    if not storage.is_remote(kept.data_dir):
+        os.makedirs(kept.data_dir, exist_ok=True)
+    _place(layout, {kept.path(file): partial(bring, file) for file in usable})
     if not existing:
-        storage.write(kept.manifest, manifest.to_bytes())
+        _place(layout, {kept.manifest: partial(storage.write, content=manifest.to_bytes())})
     return join_truncated(lacking, 3)
+
+
+def _place(layout: Layout, writers: dict[str, Callable[[str], None]]) -> None:
+    """Write each location with its function. What was read before the lock was lost is never put in place."""
+    temporary = {target: layout.kept(os.urandom(8).hex() + storage.INCOMPLETE) for target in writers}
+    list(storage.for_each(layout.data_dir, lambda target: writers[target](temporary[target]), writers))
+    _check_lock(layout)
+    try:
+        list(storage.for_each(layout.data_dir, lambda target: storage.move(temporary[target], target), writers))
+    finally:
+        _check_lock(layout)  # Where it was lost, that is the cause of any other error.
 
 
 def _delete_folder(layout: Layout, folder: str) -> None:
@@ -282,9 +303,15 @@ def _delete_folder(layout: Layout, folder: str) -> None:
     _write_record(layout, {other: tags for other, tags in _read_record(layout).items() if other != folder})
 
 
+def _list_kept(layout: Layout) -> dict[str, int | None]:
+    with suppress(NotADirectoryError):  # A user's file of that name matters only once a build must be kept.
+        return storage.listing(layout.kept())
+    return {}
+
+
 def _read_kept(layout: Layout, record: _Record) -> dict[str, Build]:
     """Read the complete folders, newest first. One that the record has lost still opens, and is never pruned."""
-    unlisted = [name for name, size in storage.listing(layout.kept()).items() if size is None and name not in record]
+    unlisted = [name for name, size in _list_kept(layout).items() if size is None and name not in record]
     found = {}
     for folder in [*reversed(record), *unlisted]:
         try:
@@ -318,6 +345,6 @@ def _read_record(layout: Layout) -> _Record:
 
 
 def _write_record(layout: Layout, record: _Record) -> None:
-    _check_lock(layout)
     builds = [{"folder": folder, "tags": tags} for folder, tags in record.items()]
-    storage.write(layout.kept(_RECORD), (json.dumps({"builds": builds}, indent=1) + "\n").encode())
+    content = (json.dumps({"builds": builds}, indent=1) + "\n").encode()
+    _place(layout, {layout.kept(_RECORD): partial(storage.write, content=content)})

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from shardwright.registry.dataset.index import index_name
 from shardwright.registry.dataset.manifest import Manifest
 
 
@@ -33,6 +34,7 @@ def differences(a: Manifest, b: Manifest) -> list[Difference]:
 
 
 def _outline(manifest: Manifest) -> dict[str, Any]:
+    indexes = {index_name(manifest.name, split) for split in manifest.splits}  # They follow from the shards.
     return {
         "problem": manifest.problem | {"code": manifest.fingerprint.get("code"), "adopted": manifest.adopted},
         "options": manifest.options,
@@ -43,7 +45,7 @@ def _outline(manifest: Manifest) -> dict[str, Any]:
             for name, entry in manifest.features.items()
         },
         "vocabularies": manifest.vocabularies,
-        "files": manifest.files,
+        "files": {file: entry for file, entry in manifest.files.items() if file not in indexes},
         "splits": {
             name: {"examples": split.examples, "shards": len(split.shards), "size": split.size}
             | {"skipped": split.skipped, "tokens": split.tokens}

@@ -12,6 +12,7 @@ from shardwright.registry._util.lazy import tf
 from support import every_feature
 from support.builds import numbers, problem_of
 from support.every_feature import COUNT, KINDS, NAMES, assert_same, expected, picture
+from support.inspecting import run
 
 
 def value_of(name, example):
@@ -69,6 +70,26 @@ def test_a_new_build_replaces_the_files(tfds, tmp_path):
     problem_of(numbers(3)).generate_data(tmp_path)
     problem_of([{"m": 0.5}] * 5).generate_data(tmp_path, force=True, shards=2)
     assert list(tfds.as_numpy(tfds.load("toy", split="train", data_dir=tmp_path))) == [{"m": 0.5}] * 5
+
+
+def test_each_version_gives_its_own_build(tfds, tmp_path):
+    def build(version, names, **settings):
+        problem = problem_of([{"label": "cat"}], version=version, features={"label": Label(names)})
+        problem.generate_data(tmp_path, **settings)
+
+    def read(name):
+        dataset, info = tfds.load(name, split="train", data_dir=tmp_path, with_info=True)
+        return [example["label"] for example in tfds.as_numpy(dataset)], info.features["label"].names
+
+    build("1.0.0", ["cat", "dog"])
+    build("2.0.0", ["dog", "cat"])
+    assert read("toy:1.0.0") == ([0], ["cat", "dog"])
+    assert read("toy:2.0.0") == read("toy") == ([1], ["dog", "cat"])
+    run("remove", "toy:1.0.0", "--data-dir", tmp_path)
+    assert read("toy:1.0.0") == ([1], ["dog", "cat"])  # With no true 1.0.0, that is the newest.
+    build("1.0.0", ["cat", "dog"], compression="gzip")
+    assert [path.name for path in (tmp_path / "toy").iterdir()] == ["2.0.0"]
+    assert read("toy:2.0.0") == ([1], ["dog", "cat"])
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from shardwright.registry._util.hashes import file_sha256
 from shardwright.registry.build.builder import build
 from shardwright.registry.build.job import SourceFiles
 from shardwright.registry.build.settings import Settings
-from shardwright.registry.dataset.layout import Layout
 from shardwright.registry.storage import lease, remote
 from support.buckets import stored
 from support.builds import column, numbers, problem_of, shardwright
@@ -25,9 +24,9 @@ def edition(number, shards=2):
     return problem_of(numbers(6, 10 * number), version=str(number), splits={"train": shards})
 
 
-def whole_edition(folder):
+def whole_edition(folder, name="toy"):
     """The number of the edition that a reader gets, which must be that one and nothing else."""
-    data = registry.load("toy", folder)
+    data = registry.load(name, folder)
     number = int(data.manifest.problem["version"])
     assert {file: file_sha256(data.locate(file)) for file in data.manifest.file_hashes()} == data.manifest.file_hashes()
     assert sorted(column(data)) == list(range(10 * number, 10 * number + 6))
@@ -53,9 +52,9 @@ def before_change(monkeypatch, number, action):
 
 
 def expire_leases(folder):
-    for name in storage.listing(work := Layout(folder, "toy").work()):
-        if name.endswith(".claim"):
-            storage.filesystem(work).rm_file(f"{work}/{name}")
+    for path in storage.filesystem(folder).find(f"{folder}/.shardwright"):
+        if path.endswith(".claim"):
+            storage.filesystem(folder).rm_file(path)
 
 
 def test_a_store_gets_the_bytes_of_a_disk(store, tmp_path):
@@ -128,6 +127,8 @@ def test_a_builder_that_is_paused_and_overtaken_never_leaves_a_mix(in_memory, ri
         if not happened:
             break
         assert whole_edition(folder) == int(rival.version), step
+        assert whole_edition(folder, "toy:1") == 1, step
+        storage.delete_folder(folder)  # A listing in memory goes through every file.
     assert sum("Another process took over" in error for error in errors) > 5
 
 
@@ -152,23 +153,28 @@ def test_a_crash_at_any_step_leaves_the_old_build_or_the_new(in_memory):
                 expire_leases(folder)
         seen.append(whole_edition(folder))
         edition(2).generate_data(folder, workers=1)
-        assert whole_edition(folder) == 2 and len(stored(folder)) == 3
+        assert whole_edition(folder) == 2 and len(stored(folder)) == 4
+        assert whole_edition(folder, "toy:1") == 1
+        storage.delete_folder(folder)
     assert seen == sorted(seen) and set(seen) == {1, 2}
 
 
 def test_a_commit_whose_files_are_lost_is_withdrawn(tmp_path, monkeypatch):
     edition(1).generate_data(tmp_path, workers=1)
-    moves, move = itertools.count(), storage.move
+    old = stored(tmp_path)
+    second, move = str(tmp_path / "toy-train-00001-of-00002"), storage.move
     with monkeypatch.context() as patch, pytest.raises(Crash):
-        patch.setattr(storage, "move", lambda *files: crash() if next(moves) > 1 else move(*files))  # One shard.
+        patch.setattr(storage, "move", lambda source, target: crash() if target == second else move(source, target))
         edition(2).generate_data(tmp_path, workers=1)
     (waiting,) = (file for file in registry.load("toy", tmp_path).files("train") if ".shardwright" in file)
     storage.delete(waiting)
     with pytest.raises(registry.Error, match="lost toy-train-00001-of-00002 before it was published"):
         edition(2).generate_data(tmp_path, workers=1)
-    assert stored(tmp_path).keys() == {"toy.manifest.json", "toy-train-00001-of-00002"}  # Both of the old build.
+    left = stored(tmp_path)
+    assert "toy-train-00000-of-00002" not in left
+    assert left.items() < old.items()
     edition(2).generate_data(tmp_path, workers=1)
-    assert whole_edition(tmp_path) == 2
+    assert whole_edition(tmp_path) == 2 and whole_edition(tmp_path, "toy:1") == 1
 
 
 def words():
