@@ -11,8 +11,9 @@ from shardwright.registry.vocab.files import (
     vocab_from_json,
     vocab_to_json,
 )
+from shardwright.registry.vocab.huggingface import HuggingFace
 from shardwright.registry.vocab.learner import SubwordLearner
-from shardwright.registry.vocab.pretrained import HuggingFace, SentencePiece
+from shardwright.registry.vocab.pretrained import SentencePiece
 from shardwright.registry.vocab.runs import join_runs, split_runs
 from shardwright.registry.vocab.subword_encoder import SubwordEncoder
 from shardwright.registry.vocab.subwords import Subwords, parse_subwords, render_subwords

@@ -9,12 +9,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from shardwright.registry import storage
 from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.errors import DataError, UsageError, short_repr
+from shardwright.registry.records.columns import Array
+from shardwright.registry.sources import Fetcher
 from shardwright.registry.sources.text import read_text
 from shardwright.registry.vocab.buffers import count_table, numbers, to_strings
 
 PAD, EOS, UNKNOWN = "<pad>", "<EOS>", "<unk>"
+# The metadata of a field that manifests leave out while it is None, so that earlier builds stay current.
+ADDED_LATER = {"added_later": True}
 
 
 class Encoder(ABC):
@@ -23,6 +28,7 @@ class Encoder(ABC):
     vocab_size: int
     pad_id: int | None = 0
     eos_id: int | None = 1
+    bos_id: int | None = None
     unknown_id: int | None = None
 
     @abstractmethod
@@ -44,6 +50,10 @@ class Encoder(ABC):
     def words(self) -> list[str]:
         """Return the word that each id stands for, to look up in word vectors; "" for an id that is not a word."""
         return [self.decode([id_]).strip() for id_ in range(self.vocab_size)]
+
+    def find_unwanted_controls(self, ids: Array) -> Array | None:
+        """Mark the ids of encoded text that are control tokens, if a build should warn of those."""
+        return None
 
     def _check_ids(self, ids: Iterable[int], strip_extraneous: bool = False) -> list[int]:
         """Convert `ids` to plain ints, and check that they are in range."""
@@ -114,6 +124,13 @@ class Vocab(ABC):
     @abstractmethod
     def load(self, content: bytes, origin: str) -> Encoder:
         """Create the encoder from the file's content (empty if it needs no file). `origin` names the file in errors."""
+
+    def given_file(self, fetcher: Fetcher) -> str | None:
+        """Return the location of the file that `path` names, or None if there is no `path`."""
+        return storage.normalize(self.path) if self.path else None
+
+    def announce(self, encoder: Encoder, source_size: int) -> None:  # noqa: B027
+        """Log what the user should know before a build encodes sources of so many bytes."""
 
     def count(self, texts: pa.LargeStringArray) -> pa.Table:
         """Count a batch of text for `learn`, as a table with the columns `token` (large_string) and `count` (int64)."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
@@ -13,10 +14,13 @@ from shardwright.registry import storage
 from shardwright.registry._util.lazy import pa
 from shardwright.registry._util.units import MB
 from shardwright.registry.errors import DataError, UsageError, did_you_mean, short_repr
-from shardwright.registry.vocab.base import Encoder, Vocab, VocabOf, file_lines, merge_counts
+from shardwright.registry.sources import Fetcher
+from shardwright.registry.vocab.base import ADDED_LATER, Encoder, Vocab, VocabOf, file_lines, merge_counts
 from shardwright.registry.vocab.buffers import to_strings
 from shardwright.registry.vocab.characters import Bytes, Characters, begins_like_characters
-from shardwright.registry.vocab.pretrained import HuggingFace, SentencePiece
+from shardwright.registry.vocab.huggingface import HuggingFace
+from shardwright.registry.vocab.model_files import is_model
+from shardwright.registry.vocab.pretrained import SentencePiece
 from shardwright.registry.vocab.subwords import Subwords, begins_like_subwords
 from shardwright.registry.vocab.tokens import Tokens
 
@@ -56,7 +60,8 @@ def _declares_kind(cls: type) -> bool:
 def vocab_to_json(vocab: Vocab) -> dict[str, Any]:
     """Describe a vocabulary for a manifest: its kind and settings, with `path` reduced to the file's name."""
     register_vocabs_in([type(vocab)])  # A process can read back whatever it writes.
-    settings = {field.name: getattr(vocab, field.name) for field in dataclasses.fields(vocab)}
+    fields = [f for f in dataclasses.fields(vocab) if f.metadata != ADDED_LATER or getattr(vocab, f.name) is not None]
+    settings = {field.name: getattr(vocab, field.name) for field in fields}
     settings["path"] = vocab.path and storage.basename(vocab.path)
     try:
         return dict(json.loads(json.dumps({"kind": vocab.kind, **settings})))
@@ -80,11 +85,15 @@ def vocab_from_json(described: Mapping[str, Any]) -> Vocab:
 
 
 def vocab_for_file(path: storage.Location) -> Vocab:
-    """Describe an existing vocabulary file, detecting its kind from the content."""
+    """Describe an existing vocabulary file, detecting its kind from the content; or a model, by folder or hf:NAME."""
+    if is_model(os.fspath(path)):
+        return HuggingFace(os.fspath(path))
     location = storage.normalize(path)
     content = _read(location)
     if _SENTENCEPIECE.match(content):
         return SentencePiece(location)
+    if content.startswith(b"PK\x03\x04"):  # A model's files, as a build keeps them.
+        return HuggingFace(location, _is_model=True)
     if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"[^"\n]*"\s*:', content):
         return HuggingFace(location)
     lines = file_lines(content, location)
@@ -106,7 +115,7 @@ def vocab_for_file(path: storage.Location) -> Vocab:
 
 def load_encoder(vocab: Vocab, path: storage.Location | None = None) -> Encoder:
     """Load the encoder of an existing vocabulary, from `path` or else from `vocab.path`."""
-    given = path or vocab.path
+    given = path or vocab.given_file(Fetcher())
     if given is None and vocab.file_name("") is not None:
         raise UsageError(f"This {type(vocab).__name__} has no file yet. Give its path, or learn it first.")
     location = storage.normalize(given) if given else ""
@@ -141,7 +150,7 @@ def get_or_generate_vocab(
         lock = storage.join(folder, ".shardwright", f"{storage.basename(location)}.lock")
         with storage.locked(lock, f"learning {filename}"):
             if not storage.exists(location):
-                content = _read(storage.normalize(vocab.path)) if vocab.path else learn_vocab(vocab, texts)
+                content = _read(given) if (given := vocab.given_file(Fetcher())) else learn_vocab(vocab, texts)
                 encoder = vocab.load(content, vocab.path or location)
                 storage.write(location, content)
                 return encoder

@@ -1,0 +1,95 @@
+"""A conversation's ids and loss mask. It is tokenized whole, and the tokens' bytes say where its turns are."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+from shardwright.registry._util.lazy import np
+from shardwright.registry.errors import UsageError
+from shardwright.registry.records.columns import Array, contents
+from shardwright.registry.vocab.chat_template import ChatTemplate, Message, Rendering, Unprovable
+from shardwright.registry.vocab.huggingface import HuggingFaceEncoder
+
+
+class ChatEncoder:
+    """Turns conversations into ids and loss masks, with a model's tokenizer and chat template."""
+
+    def __init__(self, encoder: HuggingFaceEncoder) -> None:
+        sources = encoder.config.get("chat_template")
+        if isinstance(sources, list):
+            sources = {entry["name"]: entry["template"] for entry in sources}
+        sources = sources if isinstance(sources, dict) else {"default": sources}
+        if not sources.get("default"):
+            raise UsageError(
+                "This tokenizer has no chat template. Give the folder or hf:NAME of a chat model, or put a "
+                "chat_template.jinja beside the tokenizer.json and give that folder."
+            )
+        self._encoder = encoder
+        self._templates = {
+            name: ChatTemplate(sources[name], encoder.special_token_names(), encoder.control_pattern)
+            for name in sources.keys() & {"default", "tool_use"}
+        }
+
+    def encode(self, messages: Sequence[Message], tools: Any = None, last_only: bool = False) -> tuple[Array, Array]:
+        """Return the ids, and a mask that is true for each token that overlaps an assistant turn."""
+        template = self._templates["tool_use" if tools is not None and "tool_use" in self._templates else "default"]
+        rendering = template.render(messages, tools)
+        ids = self._tokenize(rendering)
+        data, offsets = contents(self._encoder.token_bytes.take(ids))
+        text, spelled = rendering.text, data.tobytes()
+        edges = [edge for turn in rendering.turns[-1 if last_only else 0 :] for edge in turn]
+        if spelled != text.encode():  # The tokenizer has normalized the text, or added spaces.
+            edges = self._align(rendering, ids, spelled, offsets, edges)
+        elif not text.isascii():
+            edges = [len(text[:edge].encode()) for edge in edges]
+        mask = np.zeros(len(ids), bool)
+        firsts, ends = offsets.searchsorted(edges[::2], "right") - 1, offsets.searchsorted(edges[1::2], "left")
+        for first, end, start, stop in zip(firsts.tolist(), ends.tolist(), edges[::2], edges[1::2], strict=True):
+            mask[first:end] |= start < stop
+        return ids, mask
+
+    def _tokenize(self, rendering: Rendering) -> Array:
+        """Where a message has a control token, spell out its stretch between the template's own control tokens."""
+        text, ids = rendering.text, self._encoder.parse(rendering.text)
+        if not rendering.typed:
+            return ids
+        controls = self._find_controls(text, ids, ())
+        own = [(match.start(), match.end(), at) for match, at in controls if match.start() not in rendering.typed]
+        pieces, start, first = [], 0, 0
+        for stop, next_start, at in [*own, (len(text), len(text), len(ids))]:
+            if any(start <= typed < stop for typed in rendering.typed):
+                pieces += [self._encoder.spell_out(text[start:stop], is_continued=start > 0), ids[at : at + 1]]
+            else:
+                pieces.append(ids[first : at + 1])
+            start, first = next_start, at + 1
+        return np.concatenate(pieces)
+
+    def _find_controls(self, text: str, ids: Array, typed: Sequence[int]) -> list[tuple[re.Match[str], int]]:
+        """Pair each control token in the text, but for the `typed` ones, with its position among the ids."""
+        matches = [match for match in self._encoder.control_pattern.finditer(text) if match.start() not in typed]
+        positions = np.flatnonzero(self._encoder.is_control[ids])
+        if [self._encoder.control_tokens[match[0]] for match in matches] != ids[positions].tolist():
+            raise Unprovable("the tokenizer does not find the control tokens where the text has them")
+        return list(zip(matches, positions.tolist(), strict=True))
+
+    def _align(self, rendering: Rendering, ids: Array, spelled: bytes, offsets: Array, edges: list[int]) -> list[int]:
+        """Move positions in the text to positions in the tokens' bytes, measuring from the nearest control token."""
+        text, controls = rendering.text, self._find_controls(rendering.text, ids, rendering.typed)
+        starts = [(0, 0), *((match.end(), int(offsets[at + 1])) for match, at in controls)]
+        stops = [*((match.start(), int(offsets[at])) for match, at in controls), (len(text), len(spelled))]
+
+        def move(edge: int) -> int:
+            stretch = sum(start <= edge for start, _ in starts) - 1
+            (start, first), (stop, end) = starts[stretch], stops[stretch]
+            for form in (text[start:edge], unicodedata.normalize("NFC", text[start:edge])):
+                for head in (form.encode(), b" " + form.encode()):
+                    if spelled.startswith(head, first, end):
+                        return first + len(head)
+            if spelled.endswith(tail := text[edge:stop].encode(), first, end):
+                return end - len(tail)
+            raise Unprovable(f"the tokenizer changes the text around {text[max(0, edge - 20) : edge + 20]!r}")
+
+        return list(map(move, edges))
