@@ -4,6 +4,7 @@ import os
 import site
 import sys
 import sysconfig
+from collections.abc import Mapping
 
 
 def library_folders() -> tuple[str, ...]:
@@ -14,5 +15,10 @@ def library_folders() -> tuple[str, ...]:
 
 def source_file(module: str) -> str | None:
     """Return the .py file of an imported module, if it has one."""
-    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")  # Not getattr: a module may be lazy.
+    return source_file_in(getattr(sys.modules.get(module), "__dict__", {}))  # Not getattr: a module may be lazy.
+
+
+def source_file_in(scope: Mapping[str, object]) -> str | None:
+    """Return the .py file of the module with these globals, if it has one."""
+    file = scope.get("__file__")
     return file if isinstance(file, str) and file.endswith(".py") and os.path.isfile(file) else None

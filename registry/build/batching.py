@@ -7,11 +7,11 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from shardwright.registry._util.lazy import np, pa
 from shardwright.registry._util.units import MB
+from shardwright.registry.build.file_snapshots import FileSnapshots
 from shardwright.registry.errors import DataError, short_repr, wrap_user_errors
 from shardwright.registry.features import Batch
 from shardwright.registry.features.batch import BadValue
@@ -55,7 +55,7 @@ def batch_examples(examples: Iterable[Any], limit: int | None = None) -> Iterato
     Values are copied as they come, since generators often fill one dict or buffer again and again. A yielded Batch is
     not, so be done with each batch before asking for the next.
     """
-    rows = keys, values, widths = _RowBuffer([], [], [])
+    rows = keys, values, widths, files = _RowBuffer([], [], [], FileSnapshots())
     held, left = 0, -1 if limit is None else limit
     for example in examples:
         if type(example) is not dict:
@@ -65,7 +65,7 @@ def batch_examples(examples: Iterable[Any], limit: int | None = None) -> Iterato
                 if widths:
                     yield rows.take(), held
                     held = 0
-                yield from _split_batch(example)
+                yield from _split_batch(example, files)
                 if 0 <= left <= len(example):
                     return
                 left -= len(example)
@@ -76,7 +76,7 @@ def batch_examples(examples: Iterable[Any], limit: int | None = None) -> Iterato
             if (kind := type(value)) is str or kind is bytes:
                 held += len(value)
             elif kind not in _NUMBERS:
-                value, size = _snapshot(value)
+                value, size = _snapshot(value, files)
                 held += size
             values.append(value)
         keys += example
@@ -99,6 +99,7 @@ class _RowBuffer(NamedTuple):
     keys: list[str]
     values: list[Any]
     widths: list[int]
+    files: FileSnapshots
 
     def check_last_size(self) -> None:
         """Refuse a value that no record could hold, before it is copied or spooled."""
@@ -117,48 +118,66 @@ class _RowBuffer(NamedTuple):
             pairs = zip(self.keys, self.values, strict=True)
             rows = [dict(islice(pairs, width)) for width in self.widths]
             columns = {name: [row.get(name) for row in rows] for name in dict.fromkeys(self.keys)}
-        for items in self:
+        for items in (self.keys, self.values, self.widths):
             items.clear()
-        return Batch(columns)
+        return Batch(self.files.restore(columns))
 
 
-def _snapshot(value: Any) -> tuple[Any, int]:
+def _snapshot(value: Any, files: FileSnapshots, keep_types: bool = False) -> tuple[Any, int]:
     """Return a copy that later changes cannot reach, and its rough size."""
     if isinstance(value, str | bytes):
         return value, len(value)
     if isinstance(value, list | tuple):
+        container = tuple if keep_types and isinstance(value, tuple) else list
         if _NUMBERS.issuperset(map(type, value)):
-            return list(value), 16 * len(value)
-        items = [_snapshot(item) for item in value]
-        return [item for item, _ in items], sum(size + _VALUE_SIZE for _, size in items)
+            return container(value), 16 * len(value)
+        items = [_snapshot(item, files, keep_types) for item in value]
+        return container([item for item, _ in items]), sum(size + _VALUE_SIZE for _, size in items)
+    if type(value) is dict:  # The holdout hashes a dict's repr, so tuples in it stay tuples.
+        pairs = {key: _snapshot(item, files, keep_types=True) for key, item in value.items()}
+        return {key: item for key, (item, _) in pairs.items()}, sum(
+            size + 2 * _VALUE_SIZE for _, size in pairs.values()
+        )
+    if type(value) in _NUMBERS:
+        return value, 0
     if isinstance(value, np.generic):
         return value, 0
     if isinstance(value, np.ndarray):
-        return _snapshot(value.tolist()) if value.dtype == object else (value.copy(), value.nbytes + 100)
+        return _snapshot(value.tolist(), files) if value.dtype == object else (value.copy(), value.nbytes + 100)
     if isinstance(value, bytearray | memoryview):
-        return _snapshot(bytes(value))
-    if isinstance(value, os.PathLike):  # It stands for its file, which a worker reads from another folder.
-        return Path(value).absolute(), os.path.getsize(value) if os.path.isfile(value) else 0
+        return _snapshot(bytes(value), files)
+    if isinstance(value, os.PathLike):  # It stands for its file.
+        return files.save(value)
     if hasattr(value, "getbands"):  # A Pillow image.
         return value.copy(), 4 * value.width * value.height
     if hasattr(value, "__array__"):
-        return _snapshot(np.asarray(value))
+        return _snapshot(np.asarray(value), files)
     try:
         return copy.deepcopy(value), 64 * len(value) if hasattr(value, "__len__") else 0
     except TypeError:
         raise DataError(f"a {type(value).__name__} cannot be stored; convert it to numbers, text or a list") from None
 
 
-def _split_batch(batch: Batch) -> Iterator[tuple[Batch, int]]:
-    size = sum(map(_size, batch.columns.values()))
+def _split_batch(batch: Batch, files: FileSnapshots) -> Iterator[tuple[Batch, int]]:
+    columns, size = dict(batch.columns), 0
+    for name, values in batch.columns.items():
+        copied, column_size = _snapshot(values, files) if isinstance(values, list) else (values, int(values.nbytes))
+        size += column_size
+        if isinstance(values, list) and _holds_path(values):
+            columns[name] = copied
+    batch = Batch(columns)
     step = max(1, len(batch) * BATCH_SIZE // max(size, 1))
     for start in range(0, len(batch), step):
         piece = batch[start : start + step]
         yield Batch({name: _compact(values) for name, values in piece.columns.items()}), size * len(piece) // len(batch)
 
 
-def _size(values: Values) -> int:
-    return _snapshot(values)[1] if isinstance(values, list) else int(values.nbytes)
+def _holds_path(values: Iterable[Any]) -> bool:
+    kinds = set(map(type, values))
+    if kinds.isdisjoint((list, tuple, dict)):
+        return any(issubclass(kind, os.PathLike) for kind in kinds)
+    inner = (one.values() if type(one) is dict else one if type(one) in (list, tuple) else [one] for one in values)
+    return any(map(_holds_path, inner))
 
 
 def _compact(values: Values) -> Values:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -13,11 +14,14 @@ from shardwright.registry.build.resolve import find_linked_sources, new_job
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.dataset.layout import Layout
-from shardwright.registry.dataset.manifest import Manifest
+from shardwright.registry.dataset.manifest import Manifest, SourceEntry
 from shardwright.registry.errors import Error, join_truncated
 from shardwright.registry.features.vocabs import vocabs_of
 from shardwright.registry.options import as_json
 from shardwright.registry.sources import Source
+from shardwright.registry.sources.source import declared_hash
+
+log = logging.getLogger("shardwright")
 
 
 class Freshness(NamedTuple):
@@ -58,6 +62,8 @@ def check_freshness(plan: Plan, old: Manifest | None) -> Freshness:
             broken[name] = join_truncated(faults, 3)
     is_all_or_nothing = plan.splits_are_coupled or plan.writes_own_shards or broken.keys() - splits
     stale = splits if changes or (broken and is_all_or_nothing) else [split for split in splits if split in broken]
+    if not stale:
+        _warn_of_corrections(plan, old)
     return Freshness(old, splits, stale, [*changes, *broken.values()])
 
 
@@ -91,6 +97,18 @@ def status_of(dataset: Dataset, options: Mapping[str, str], tmp_dir: storage.Loc
     return Status(not reasons, reasons, {k: v for k, v in manifest.settings.items() if v != plain.get(k, v)})
 
 
+def _warn_of_corrections(plan: Plan, old: Manifest) -> None:
+    """Warn where a format 1 build stays current, though this release may store its input differently."""
+    if old.format > 1 or old.adopted or not type(plan.problem).__module__.startswith("shardwright.plugins.convert."):
+        return
+    if any(entry["type"] == "Image" and entry["settings"]["shape"][-1] == 3 for entry in old.features.values()):
+        log.warning(
+            "%s was built by a release that stored transparent images without a background, so any that it has may "
+            "read as black. --force builds it again.",
+            plan.name,
+        )
+
+
 def _changed_declarations(plan: Plan, old: Manifest) -> Iterator[str]:
     new = plan.empty_manifest()
     for key in ("name", "version"):
@@ -101,7 +119,10 @@ def _changed_declarations(plan: Plan, old: Manifest) -> Iterator[str]:
     if old.fingerprint.get("features") != new.fingerprint["features"]:
         yield "the features changed"
     if old.fingerprint.get("code") != new.fingerprint["code"]:
-        yield "the generator's code changed"
+        is_comparable = old.format > 1 or new.fingerprint["code"] is None
+        yield (
+            "the generator's code changed" if is_comparable else "an earlier release tracked less of its code and data"
+        )
 
 
 def _changed_settings(plan: Plan, old: Manifest) -> Iterator[str]:
@@ -116,7 +137,7 @@ def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> Iterat
 
 
 def _changed_sources(plan: Plan, old: Manifest) -> Iterator[str]:
-    recorded = {name: source["sha256"] for name, source in old.sources.items() if not source.get("linked")}
+    recorded = {name: source for name, source in old.sources.items() if not source.get("linked")}
     yield from (f"the source {name!r} is gone" for name in recorded if name not in plan.sources)
     yield from (f"the source {name!r} is new" for name in plan.sources_for(list(old.splits)) if name not in recorded)
     yield from _changed_content(plan, plan.sources, recorded)
@@ -127,16 +148,27 @@ def _changed_linked_sources(plan: Plan, old: Manifest) -> Iterator[str]:
     if all(map(plan.settings.fetcher.has, plan.sources_for(splits).values())):
         linked = plan.sources_for(splits, among=find_linked_sources(new_job(plan, splits), splits))
         yield from (f"the source {name!r} is new" for name in linked if name not in old.sources)
-        yield from _changed_content(plan, linked, {name: source["sha256"] for name, source in old.sources.items()})
+        yield from _changed_content(plan, linked, old.sources)
 
 
-def _changed_content(plan: Plan, sources: Mapping[str, Source], recorded: Mapping[str, str]) -> Iterator[str]:
+def _changed_content(plan: Plan, sources: Mapping[str, Source], recorded: Mapping[str, SourceEntry]) -> Iterator[str]:
     fetcher = plan.settings.fetcher
     # A download that was deleted is not fetched again just to be compared.
     present = {name: s for name, s in sources.items() if name in recorded and (s.paths or fetcher.has(s))}
     for name, files in fetcher.fetch(present, dataset=plan.name, rehash=plan.settings.check).items():
-        if files.sha256 != recorded[name]:
+        if files.sha256 != recorded[name]["sha256"]:
             yield f"the source {name!r} changed"
+    for name, source in sources.items():
+        if name in recorded and name not in present and _names_another_file(source, recorded[name], plan):
+            yield f"the source {name!r} has another {'pin' if source.pins else 'URL'}"
+
+
+def _names_another_file(source: Source, recorded: SourceEntry, plan: Plan) -> bool:
+    if source.sha256 == recorded["sha256"]:
+        return False
+    if "declared" not in recorded:  # It was read from a path, or the manifest has format 1.
+        return plan.code.hash is not None
+    return recorded["declared"] != declared_hash(source)
 
 
 def _changed_files(plan: Plan, old: Manifest, damaged: Mapping[str, str]) -> Iterator[str]:

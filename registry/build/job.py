@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from shardwright.registry import storage
-from shardwright.registry.build.execution.spool import Spool
+from shardwright.registry.build.execution.spool import DamagedSpool, Spool
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.build.vocab_files import VocabFile, load_vocab_file, resolve_shared_vocab
 from shardwright.registry.context import Context
@@ -17,7 +18,10 @@ from shardwright.registry.errors import Error, UsageError, no_such
 from shardwright.registry.features import Feature
 from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Fetcher, Files, Source
+from shardwright.registry.sources.digests import hash_versions
 from shardwright.registry.vocab import Encoder, Vocab
+
+log = logging.getLogger("shardwright")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +60,15 @@ class Job:
         """Make the context that the problem's methods get."""
         layout, tmp_dir = self.plan.layout, storage.tmp_dir(self.files.fetcher.tmp_dir)
         return Context(
-            self.files, self.encoder, layout.name, layout.data_dir, tmp_dir, self.plan.seed, self.workers, **fields
+            self.files,
+            self.encoder,
+            layout.name,
+            layout.data_dir,
+            tmp_dir,
+            self.plan.seed,
+            self.workers,
+            _added_files=None if self.task else self.plan.added_files,
+            **fields,
         )
 
     def encoder(self, vocab: Vocab) -> Encoder:
@@ -81,6 +93,7 @@ class SourceFiles(Mapping[str, Files]):
         self.sources, self.fetcher, self.dataset = sources, fetcher, dataset
         self.fetched: dict[str, Files] = {}
         self.hashes: dict[str, str] | None = None  # Set by `freeze`.
+        self.versions: dict[str, str] = {}  # Of the sources that are read in place. Set by `freeze`.
 
     def fetch(self, names: Mapping[str, Source], rehash: bool = False) -> None:
         """Fetch those of the named sources that this process does not have yet."""
@@ -95,13 +108,20 @@ class SourceFiles(Mapping[str, Files]):
     def freeze(self) -> None:
         """Fix the build's sources as those fetched so far, with their present content."""
         self.hashes = {name: self.fetched[name].sha256 for name in self.sources if name in self.fetched}
+        self.versions = {
+            name: hash_versions(self.fetched[name].paths) for name in self.hashes if self.sources[name].paths
+        }
 
     def check_unchanged(self) -> None:
         """Fail if a local source has changed since it was fetched."""
         local = {name: source for name, source in self.sources.items() if source.paths and name in self.fetched}
         for name, files in self.fetcher.fetch(local, dataset=self.dataset).items():
             if files.sha256 != self.fetched[name].sha256:
-                raise Error(f"The source {name!r} of {self.dataset} changed while it was read. Run the build again.")
+                raise DamagedSpool(
+                    f"The source {name!r} of {self.dataset} changed while it was read. Run the build again."
+                )
+            if hash_versions(files.paths) != self.versions[name]:
+                warn_of_write(self.dataset, name)
 
     def __getitem__(self, name: str) -> Files:
         if name not in self.sources:
@@ -132,3 +152,12 @@ class SourceFiles(Mapping[str, Files]):
         vars(self).update(state)
         tmp_dir = storage.tmp_dir(self.fetcher.tmp_dir)
         self.fetched = {name: files.with_tmp_dir(tmp_dir) for name, files in self.fetched.items()}
+
+
+def warn_of_write(dataset: str, source: str) -> None:
+    """Warn that a source has the content that a build began with, but may not have had it throughout."""
+    log.warning(
+        "%s: the source %r was written to during the build. If its content was different for a time, use --force.",
+        dataset,
+        source,
+    )

@@ -10,19 +10,21 @@ from typing import Any, cast, get_args
 
 from shardwright.registry import storage
 from shardwright.registry._util.hashes import json_sha256
-from shardwright.registry.build.fingerprint import code_hash
-from shardwright.registry.build.settings import Settings
+from shardwright.registry.build.fingerprint import CodeFingerprint
+from shardwright.registry.build.fingerprint.features import check_settings_keep_state
+from shardwright.registry.build.settings import Settings, check_flag, check_text
 from shardwright.registry.build.vocab_files import VocabOwners, resolve_shared_vocabs
+from shardwright.registry.context import AddedFile
 from shardwright.registry.dataset.layout import MAX_SHARDS, Layout
 from shardwright.registry.dataset.manifest import Dealing, Fingerprint, Manifest, ProblemEntry, RecordSettings
-from shardwright.registry.errors import UsageError, no_such, short_repr, wrap_user_errors
+from shardwright.registry.errors import UsageError, no_such, short_repr, whole_number, wrap_user_errors
 from shardwright.registry.features import Feature
 from shardwright.registry.features.schema import check_features, feature_to_json, register_feature
 from shardwright.registry.options import as_json
 from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Source
 
-_NOT_FOR_TASKS = ("problem", "settings", "features", "vocab_owners")
+_NOT_FOR_TASKS = ("problem", "settings", "features", "vocab_owners", "code", "added_files")
 
 
 class Plan:
@@ -31,8 +33,10 @@ class Plan:
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self.problem, self.settings = problem, settings
         self.vocab_owners: VocabOwners = {}
+        self.added_files: dict[str, AddedFile] = {}  # From Context.add_file, by file name.
         with wrap_user_errors(f"Reading what {problem.name} declares"):
             self.layout = Layout(storage.data_dir(settings.data_dir), settings.name or problem.file_stem())
+            _check_attributes(problem)
             self._resolve_record_settings(problem, settings)
             self._read_switches(problem)
             self.sources = resolve_sources(problem.sources)
@@ -42,7 +46,8 @@ class Plan:
                 raise no_such(problem.name, "split", split, self.shards)
         wanted = self.shards if self.splits_are_coupled else settings.splits or self.shards
         self.splits = [split for split in self.shards if split in wanted]
-        self.fingerprint = self._fingerprint()  # Now, before any of the problem's methods can fill a cache.
+        self.code = CodeFingerprint(problem)  # Now, before any of the problem's methods can fill a cache.
+        self.fingerprint = self._fingerprint()
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the caller's objects, which may not pickle. Tasks find what they need of those in their Job."""
@@ -110,7 +115,7 @@ class Plan:
         return Fingerprint(
             options=json_sha256(as_json(self.problem.option_values())),
             features=json_sha256(features),
-            code=code_hash(self.problem),
+            code=self.code.hash,
         )
 
     @property
@@ -152,7 +157,8 @@ class Plan:
     def resolve_features(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
         """Check and register features, and replace each `VocabOf` with the vocabulary that it names."""
         check_features(features)
-        for feature in features.values():
+        for name, feature in features.items():
+            check_settings_keep_state(name, feature)
             register_feature(type(feature))
         return resolve_shared_vocabs(features, self.vocab_owners)
 
@@ -189,6 +195,18 @@ def resolve_sources(sources: Mapping[str, Source]) -> dict[str, Source]:
         name: dataclasses.replace(source, path=list(map(storage.normalize, source.paths))) if source.paths else source
         for name, source in sources.items()
     }
+
+
+def _check_attributes(problem: Problem) -> None:
+    for name in ("shuffle", "in_order", "infer_other_features"):
+        check_flag(f"`{name}` of {problem.name}", getattr(problem, name))
+    for name in ("packed_length", "packed_spacing"):
+        whole_number(f"`{name}` of {problem.name}", getattr(problem, name) or 0, least=0)
+    check_text(f"`holdout_key` of {problem.name}", problem.holdout_key)
+    if not isinstance(problem.holdout, Mapping):
+        raise UsageError(
+            f'`holdout` maps splits to fractions, as in {{"dev": 0.05}}; got {short_repr(problem.holdout)}.'
+        )
 
 
 def _resolve_holdout(problem: Problem, settings: Settings, train: str) -> dict[str, float]:

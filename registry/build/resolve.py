@@ -14,7 +14,7 @@ from shardwright.registry._util.hashes import json_sha256
 from shardwright.registry._util.units import format_size
 from shardwright.registry.build.execution import job_array
 from shardwright.registry.build.execution.tasks import clean_up
-from shardwright.registry.build.job import Job, SourceFiles
+from shardwright.registry.build.job import Job, SourceFiles, warn_of_write
 from shardwright.registry.build.plan import Plan, resolve_sources
 from shardwright.registry.build.publish import clear_work_dirs
 from shardwright.registry.build.vocab_files import VocabFile, check_file_names, find_vocab
@@ -23,11 +23,13 @@ from shardwright.registry.errors import Error, wrap_user_errors
 from shardwright.registry.features.vocabs import vocabs_of
 from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Source
+from shardwright.registry.sources.source import declared_hash
 from shardwright.registry.vocab import Vocab, vocab_to_json
 
 log = logging.getLogger("shardwright")
 
 TRAINED_AHEAD = "learnt.json"  # In the work folder: the manifest entries of vocabularies trained before their build.
+_SOURCE_VERSIONS = "source-versions.json"  # In a job's work folder.
 
 
 def resolve(
@@ -72,11 +74,12 @@ def fetch_sources(plan: Plan, splits: list[str]) -> Job:
 
 def new_job(plan: Plan, splits: list[str]) -> Job:
     """Make a job that has fetched nothing yet."""
-    settings = plan.settings
+    settings, problem = plan.settings, copy.copy(plan.problem)
+    vars(problem).update(problem.option_values())  # A worker would miss a default that was set at run time.
     return Job(
         plan=plan,
         splits=splits,
-        problem=copy.copy(plan.problem),
+        problem=problem,
         files=SourceFiles(dict(plan.sources), settings.fetcher, plan.name),
         workers=settings.worker_count(),
         buffer_size=settings.buffer_size(),
@@ -102,6 +105,9 @@ def source_entries(job: Job) -> dict[str, SourceEntry]:
     entries = {name: SourceEntry(sha256=f.sha256, size=f.size) for name, f in sorted(job.files.fetched.items())}
     for name in entries.keys() - job.plan.sources.keys():
         entries[name]["linked"] = True
+    for name, entry in entries.items():
+        if declared := declared_hash(job.files.sources[name]):
+            entry["declared"] = declared
     return entries
 
 
@@ -109,7 +115,8 @@ def _hash_vocab_inputs(vocab: Vocab, job: Job, old: Manifest | None) -> str:
     """Hash all that `vocab` would be trained from now."""
     plan = job.plan
     known = {**(old.sources if old else {}), **source_entries(job)}
-    sources = {name: known.get(name) for name in plan.sources_for([plan.train])}
+    content = {name: {key: item for key, item in entry.items() if key != "declared"} for name, entry in known.items()}
+    sources = {name: content.get(name) for name in plan.sources_for([plan.train])}
     declared = [plan.problem.version, plan.fingerprint["options"], plan.fingerprint["code"], vocab_to_json(vocab)]
     return json_sha256([sources, declared, plan.holdout, plan.holdout_key])
 
@@ -136,9 +143,20 @@ def open_work_dir(job: Job) -> Job:
             f"A job array of {plan.name} was prepared with other flags, code or sources. Finish it with those, or "
             "discard its work with --force or a new --prepare."
         )
-    # Generators that share one stream of random numbers cannot resume, nor should untracked inputs under --force.
-    starts_over = plan.in_order or (settings.force and not plan.sources and not finishes_array)
+    # Finished tasks may have read a source while it had other content, even if it has been put back since.
+    written = _find_written_sources(job)
+    for name in written:
+        if finishes_array:  # Its tasks check their own work, and this machine may have its own copy.
+            warn_of_write(plan.name, name)
+        else:
+            log.info(
+                "%s: starting over, since the source %r was written to after the last attempt began.", plan.name, name
+            )
+    # Generators that share one stream of random numbers cannot resume.
+    starts_over = plan.in_order or ((settings.force or written) and not finishes_array)
     clear_work_dirs(plan.layout, keep=None if starts_over else job.work_dir)
+    if job.files.versions:
+        storage.write(storage.join(job.work_dir, _SOURCE_VERSIONS), json.dumps(job.files.versions).encode())
     # The tasks of a job array hold no lock, so some may be running now, and none of their files may be deleted.
     if progress := job_array.array_progress(plan.layout):
         log.info("The job array of %s: %s.", plan.name, progress)
@@ -155,6 +173,13 @@ def open_work_dir(job: Job) -> Job:
             storage.copy(ready.location, copied := storage.join(job.work_dir, ready.file))
             vocabs[vocab] = dataclasses.replace(ready, location=copied)
     return dataclasses.replace(job, vocabs=vocabs)
+
+
+def _find_written_sources(job: Job) -> list[str]:
+    """List the sources whose files have been written to since the job's work folder was last opened."""
+    saved = storage.join(job.work_dir, _SOURCE_VERSIONS)
+    before = json.loads(storage.read(saved)) if job.files.versions and storage.exists(saved) else {}
+    return [name for name, version in job.files.versions.items() if before.get(name, version) != version]
 
 
 def warn_if_disk_is_short(plan: Plan, needed: int, purpose: str) -> None:

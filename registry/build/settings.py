@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from shardwright.registry._util.units import MB, parse_size
-from shardwright.registry.errors import UsageError, did_you_mean, whole_number
+from shardwright.registry.errors import UsageError, did_you_mean, short_repr, whole_number
 from shardwright.registry.records.compression import Compression
 from shardwright.registry.sources import Fetcher
 from shardwright.registry.storage import Location
 
 DEFAULT_SEED = 429459
 _COUNTS = ("workers", "shards", "max_cases", "max_length", "pack", "num_tasks")
+_FLAGS = ("shuffle", "dedupe", "offline", "trust_local", "check", "force", "prepare")
 _PROCESS_SIZE = 160 * MB  # Python, its libraries and one batch on its way through.
 
 
@@ -75,8 +77,15 @@ class Settings:
         fields |= {name: whole_number(name, fields[name], least=1) for name in _COUNTS if fields[name] is not None}
         fields |= {name: parse_size(fields[name]) for name in ("shard_size", "memory") if fields[name] is not None}
         fields["task_id"] = None if self.task_id in (None, -1) else whole_number("task_id", self.task_id, least=0)
-        if isinstance(self.splits, str):
-            fields["splits"] = (self.splits,)
+        fields |= {name: check_flag(name, fields[name]) for name in _FLAGS}
+        fields |= {
+            name: _as_words(name, fields[name]) for name in ("splits", "runner_args") if fields[name] is not None
+        }
+        for name in ("name", "holdout_key"):
+            check_text(name, fields[name])
+        for name in ("data_dir", "tmp_dir", "mirror"):
+            if not isinstance(fields[name], str | os.PathLike | None):
+                raise UsageError(f"{name} must be a path or a URL, not {short_repr(fields[name])}.")
         if self.compression not in (None, "gzip", "zlib"):
             raise UsageError(f'compression is "gzip", "zlib" or None, not {self.compression!r}.')
         if (self.task_id is None) != (self.num_tasks is None) or (self.task_id or 0) >= (self.num_tasks or 1):
@@ -104,3 +113,25 @@ class Settings:
         """Return how many bytes of records one worker may hold. Sorting them takes up to four times as much."""
         share = int(self.memory) // self.worker_count() if self.memory else 512 * MB
         return max(share - _PROCESS_SIZE, share // 8) // 4
+
+
+def check_flag(name: str, value: Any) -> bool | None:
+    """Return a switch as a bool, or None if it is not set. Text is refused, since "false" would count as true."""
+    if value is None:
+        return None
+    if getattr(value, "ndim", 0) or value not in (True, False):
+        raise UsageError(f"{name} must be True or False, not {short_repr(value)}.")
+    return bool(value)
+
+
+def check_text(name: str, value: Any) -> None:
+    """Raise unless a value is a string or None."""
+    if not isinstance(value, str | None):
+        raise UsageError(f"{name} must be a string, not {short_repr(value)}.")
+
+
+def _as_words(name: str, value: Any) -> tuple[str, ...]:
+    words = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(word, str) for word in words):
+        raise UsageError(f"{name} must be a list of strings, not {short_repr(value)}.")
+    return words

@@ -91,6 +91,11 @@ class DigestCache:
             storage.write(self._path, json.dumps(entries).encode(), durable=False)
 
 
+def hash_versions(locations: Sequence[str]) -> str:
+    """Hash the files' timestamps or versions, which any write changes, even one that restores their content."""
+    return hashes.json_sha256([stamp.version for stamp in _stamps(locations).values()] if locations else [])
+
+
 def _stamps(locations: Sequence[str]) -> dict[str, _Stamp]:
     if not storage.is_remote(locations[0]):
         return {location: _stamp(location) for location in locations}

@@ -25,7 +25,7 @@ from shardwright.registry.sources import digests, paths
 from shardwright.registry.sources.compression import SUFFIXES, decompressed
 from shardwright.registry.sources.digests import Digest, DigestCache
 from shardwright.registry.sources.files import Files
-from shardwright.registry.sources.source import Source, is_http, name_in_url, redact
+from shardwright.registry.sources.source import Source, is_http, name_in_url, redact, url_hash
 from shardwright.registry.storage.remote import StoreError
 
 log = logging.getLogger("shardwright")
@@ -270,21 +270,15 @@ class Download:
         """Return whether the file in tmp_dir came from a different URL with the same file name."""
         with suppress(OSError, ValueError):
             owner, sha256 = json.loads(storage.read(self._state_file("origins", ".json")))
-            return bool(self.source.url and sha256 == digest.hashes["sha256"] and owner not in (None, self._url_hash()))
+            return bool(
+                self.source.url and sha256 == digest.hashes["sha256"] and owner not in (None, url_hash(self.source))
+            )
         return False
 
     def _pause(self, seconds: float) -> None:
         """Sleep, unless the download is cancelled. Every long loop calls this, so that Ctrl-C stops all threads."""
         if self.cancelled.wait(seconds):
             raise KeyboardInterrupt
-
-    def _url_hash(self) -> str | None:
-        if self.source.url is None:
-            return None
-        url = redact(self.source.url)
-        if "=***" in url:  # A signed URL changes each time that it is issued.
-            url = url.partition("?")[0]
-        return hashes.sha256(os.fsencode(url))
 
     def _fetch_from(self, candidate: _Candidate) -> None:
         partial = self._state_file(
@@ -301,7 +295,8 @@ class Download:
             with open(partial, "rb+") as file:
                 os.fsync(file.fileno())
             storage.write(
-                self._state_file("origins", ".json"), json.dumps([self._url_hash(), digest.hashes["sha256"]]).encode()
+                self._state_file("origins", ".json"),
+                json.dumps([url_hash(self.source), digest.hashes["sha256"]]).encode(),
             )
             os.makedirs(os.path.dirname(self.target), exist_ok=True)
             os.replace(partial, self.target)

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from shardwright.registry import storage
+from shardwright.registry._util.hashes import json_sha256, sha256
 from shardwright.registry.errors import UsageError
 from shardwright.registry.storage.remote import redact as redact
 
@@ -78,6 +79,23 @@ class Source:
     def needed_by(self, splits: Iterable[str]) -> bool:
         """Return whether any of these splits needs the source."""
         return self.splits is None or not set(self.splits).isdisjoint(_as_tuple(splits))
+
+
+def declared_hash(source: Source) -> str | None:
+    """Hash which file a download is declared to be: its pins, or else its URL. A path has only its content."""
+    if source.paths:
+        return None
+    return json_sha256([one.pins or url_hash(one) or one.filename for one in (source, *source.alternatives)])
+
+
+def url_hash(source: Source) -> str | None:
+    """Hash a source's URL, without its credentials."""
+    if source.url is None:
+        return None
+    url = redact(source.url)
+    if "=***" in url:  # A signed URL changes each time that it is issued.
+        url = url.partition("?")[0]
+    return sha256(os.fsencode(url))
 
 
 def is_http(url: str) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextvars import ContextVar
 from importlib.machinery import PathFinder
 from types import ModuleType
@@ -12,12 +12,14 @@ from typing import Any
 
 from shardwright.registry import user_code
 from shardwright.registry.build.execution.remote import describe_environment, require_environment
+from shardwright.registry.build.execution.worker_state import WorkerState
+from shardwright.registry.build.fingerprint import CodeFingerprint
 from shardwright.registry.plugin_loader import installed_plugins
 
 is_deserializing = ContextVar("is_deserializing", default=False)  # Whether a worker is importing what a task needs.
 
 
-def serialize(function: object, objects: Iterable[object], is_local: bool) -> bytes:
+def serialize(function: object, objects: Sequence[object], code: CodeFingerprint, is_local: bool) -> bytes:
     """Pickle a function. `objects` are the problem, features and vocabularies that it refers to.
 
     Their classes go by name where a worker can import them, and otherwise by value.
@@ -27,27 +29,34 @@ def serialize(function: object, objects: Iterable[object], is_local: bool) -> by
     modules = {cls.__module__ for one in objects if one is not None for cls in type(one).__mro__}
     packages = {name.partition(".")[0] for name in modules} - {"shardwright", *sys.stdlib_module_names}
     by_value = [sys.modules[name] for name in packages if name in sys.modules and not _is_importable(sys.modules[name])]
+    not_imported = {"__main__", *(module.__name__ for module in by_value)}
     for module in by_value:
         cloudpickle.register_pickle_by_value(module)
     try:
         pickled = cloudpickle.dumps(function)
+        state = WorkerState.capture(code, objects, lambda name: name.partition(".")[0] not in not_imported)
     finally:
         for module in by_value:
             cloudpickle.unregister_pickle_by_value(module)
     imports = list(user_code.imported) if packages or "shardwright.registry.problem" in modules else []
     # Plain values around the pickle, so that a worker with other versions can still say what it lacks.
-    return pickle.dumps((None if is_local else describe_environment(modules), imports, pickled), 5)
+    return pickle.dumps((None if is_local else describe_environment(modules), imports, pickle.dumps(state), pickled), 5)
 
 
 def deserialize(serialized: bytes) -> Any:
-    """Import the user's code, and load what `serialize` made."""
-    expected, imports, pickled = pickle.loads(serialized)
+    """Import the user's code, give it the caller's state, and load what `serialize` made."""
+    expected, imports, pickled_state, pickled = pickle.loads(serialized)
     token = is_deserializing.set(True)
     try:
         with require_environment(expected):
+            state: WorkerState = pickle.loads(pickled_state)
+            state.check_files()  # Before, since a half-saved file may not import; and after, to see what was imported.
             for target in imports:
                 user_code.import_user_code(target)
-            return pickle.loads(pickled)
+            state.restore()
+            function = pickle.loads(pickled)
+            state.check_files()
+            return function
     finally:
         is_deserializing.reset(token)
 

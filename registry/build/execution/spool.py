@@ -22,7 +22,7 @@ from shardwright.registry.records.columns import Binaries, binaries, contents, o
 
 
 class DamagedSpool(Error):
-    """A work file is missing or corrupt, so the work folder must be cleared."""
+    """A work file is missing, corrupt or made from the wrong input, so the work folder must be cleared."""
 
 
 class Chunk(NamedTuple):

@@ -20,6 +20,7 @@ from shardwright.registry.build.execution.remote import call_in_child, this_work
 from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.build.execution.serialization import deserialize, serialize
 from shardwright.registry.build.execution.spool import DamagedSpool, load_checked, save_checked
+from shardwright.registry.build.execution.worker_state import WorkerDiffers
 from shardwright.registry.build.job import Job
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.build.settings import Settings
@@ -74,6 +75,12 @@ def task_keys(function: Callable[[Job, A], object], arguments: Sequence[A]) -> l
     return [json_sha256([shared, argument])[:32] for argument in arguments]
 
 
+def forget(function: Callable[[Job, A], object], job: Job, arguments: Sequence[A]) -> None:
+    """Delete the results of these tasks, so that they run again."""
+    for key in task_keys(function, arguments):
+        storage.delete(storage.join(job.work_dir, "results", key))
+
+
 def count_finished(tasks: Sequence[Task]) -> int:
     """Count the tasks that have saved a result, for a runner whose engine reports nothing until all are done."""
     folder = tasks[0].result.removesuffix(storage.basename(tasks[0].result))
@@ -95,7 +102,10 @@ def open_runner(plan: Plan) -> Iterator[Runner]:
     with closing(_make_runner(plan.settings)) as runner:
         if not runner.is_local:
             _test_workers(plan, runner)
-        yield runner
+        try:
+            yield runner
+        finally:
+            plan.code.ignore_changes_by_build()
 
 
 def _make_runner(settings: Settings) -> Runner:
@@ -117,7 +127,7 @@ def _test_workers(plan: Plan, runner: Runner) -> None:
     """Before hours of downloading, have each worker load the problem and save a result."""
     objects = [None if plan.in_order else plan.problem, *plan.features.values()]
     try:
-        serialized = serialize(partial(_do_nothing, objects), objects, is_local=False)
+        serialized = serialize(partial(_do_nothing, objects), objects, plan.code, is_local=False)
     except (pickle.PicklingError, TypeError) as error:
         raise Error(f"{plan.name}: the problem cannot be sent to workers ({error}).") from error
     folder = plan.layout.work(f"trial-{os.urandom(4).hex()}")
@@ -161,14 +171,23 @@ def _run_pending(
     is_private = job.work_dir.startswith("memory://")  # No other process can see it.
     if runner is not None and not (runner.is_local and is_private) and runner.is_worth_using(len(pending), size):
         try:
-            serialized = serialize(call, [job.problem, *job.features.values(), *job.vocabs], runner.is_local)
+            objects = [job.problem, *job.features.values(), *job.vocabs]
+            serialized = serialize(call, objects, job.plan.code, runner.is_local)
         except (pickle.PicklingError, TypeError) as error:
             if not runner.is_local:
                 raise Error(f"{title}: the problem cannot be sent to workers ({error}).") from error
             log.warning("%s: using one process, since the problem cannot be sent to workers (%s).", title, error)
         else:
-            yield from _submit(runner, job.work_dir, serialized, pending)
-            return
+            try:
+                yield from _submit(runner, job.work_dir, serialized, pending)
+                return
+            except WorkerDiffers as error:
+                if not runner.is_local:
+                    raise
+                log.warning("%s: using one process, since %s.", title, error)
+            runner.close()
+            finished = storage.listing(storage.join(job.work_dir, "results"))
+            pending = {key: argument for key, argument in pending.items() if key not in finished}
     for key, argument in pending.items():
         save_checked(storage.join(job.work_dir, "results", key), call(key, argument))
         yield key
@@ -206,6 +225,11 @@ def _run_remote_task(task: Task) -> None:
         call_in_child(task.function, run_task, task)
     except DownloadError as error:
         raise DownloadError(f"{this_worker()} cannot get a source. {error}") from None
+    except WorkerDiffers as error:
+        raise Error(
+            f"{this_worker()} would not run what the build hashed: {error}. Give all workers the same files, keep "
+            "run-time values in the problem's options, and run the build again."
+        ) from None
 
 
 @lru_cache(maxsize=1)

@@ -18,10 +18,11 @@ from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.build.execution.spool import Chunk, ChunkWriter
 from shardwright.registry.build.job import Job
 from shardwright.registry.build.pipeline.encode import EncodedRuns, RunWriter
-from shardwright.registry.build.pipeline.holdout import hold_out
-from shardwright.registry.errors import DataError, UsageError, short_repr, wrap_user_errors
+from shardwright.registry.build.pipeline.holdout import Forms, hold_out, warn_of_mixed_forms
+from shardwright.registry.errors import DataError, Error, UsageError, short_repr, wrap_user_errors
 from shardwright.registry.features import Batch
 from shardwright.registry.features.batch import BadValue
+from shardwright.registry.features.changes import Changes, counting_changes
 from shardwright.registry.features.infer import Inference, Observed
 from shardwright.registry.features.schema import check_features
 
@@ -43,6 +44,8 @@ class GeneratedPart(NamedTuple):
     encoded: dict[str, EncodedRuns]
     skipped: Counter[str]  # By `context.skip`.
     observed: dict[str, Observed]  # The types of values with no declared feature.
+    changes: Changes  # That the generator reported.
+    forms: Forms  # Of the values that the holdout hashed.
 
 
 Generated = dict[str, list[GeneratedPart]]  # For each split that has a generator.
@@ -65,6 +68,7 @@ def generate(job: Job, runner: Runner) -> Generated:
     while wave := [task for split in by_split for task in next_tasks(split)]:
         for task, part in zip(wave, tasks.run_tasks("generating", generate_part, job, wave, parallel), strict=True):
             generated[task.split].append(part)
+    warn_of_mixed_forms(job, {form for parts in generated.values() for part in parts for form in part.forms})
     return generated
 
 
@@ -78,7 +82,14 @@ def generate_share(job: Job, runner: Runner, number: int, total: int) -> int:
     by_split = _plan_tasks(job)
     job = _choose_encoding(job, runner, by_split, has_encode_stage=False)
     share = [task for each in by_split.values() for task in each][number::total]
-    return len(tasks.run_tasks("generating", generate_part, job, share, runner))
+    try:
+        return len(tasks.run_tasks("generating", generate_part, job, share, runner))
+    finally:
+        try:
+            job.files.check_unchanged()
+        except Error:
+            tasks.forget(generate_part, job, share)
+            raise
 
 
 def within_max_cases(job: Job, generated: Generated) -> Generated:
@@ -150,7 +161,8 @@ def generate_part(job: Job, task: PartTask) -> GeneratedPart:
     where = f"the {split} split of {plan.name}" + ("" if part is None else f", part {short_repr(part)}")
     writer = _PartWriter(job, split, where)
     max_cases = None if plan.holdout else plan.max_cases
-    with seeded(None if plan.in_order else int(json_sha256([plan.seed, split, number])[:8], 16)):
+    seed = None if plan.in_order else int(json_sha256([plan.seed, split, number])[:8], 16)
+    with seeded(seed), counting_changes(writer.changes):
         examples = _call_lazily(lambda: problem.generator(split, context))
         for batch, size in batch_user_examples(examples, max_cases, where):
             writer.add(batch, size, infer=job.infers)
@@ -177,6 +189,8 @@ class _PartWriter:
         self._chunk_writers: dict[str, ChunkWriter] = {}
         self._run_writers: dict[str, RunWriter] = {}
         self._inference = Inference()
+        self._forms: Forms = set()
+        self.changes: Changes = Counter()
         self.examples = 0
 
     def add(self, batch: Batch, size: int, infer: bool) -> None:
@@ -186,7 +200,7 @@ class _PartWriter:
         with numbered.locating_errors():
             if infer:
                 self._inference.add(batch, declared=job.features)
-            by_split = hold_out(job, self._split, numbered)
+            by_split = hold_out(job, self._split, numbered, self._forms)
         for split, share in by_split.items():
             if not job.encodes_at_once:
                 writer = self._chunk_writers.setdefault(split, ChunkWriter(job.spool))
@@ -199,4 +213,6 @@ class _PartWriter:
     def finish(self, skipped: Counter[str]) -> GeneratedPart:
         chunks = {split: writer.finish() for split, writer in self._chunk_writers.items()}
         encoded = {split: writer.finish() for split, writer in self._run_writers.items()}
-        return GeneratedPart(self.examples, chunks, encoded, skipped, self._inference.observed)
+        return GeneratedPart(
+            self.examples, chunks, encoded, skipped, self._inference.observed, self.changes, self._forms
+        )

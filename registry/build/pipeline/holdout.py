@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +15,49 @@ from shardwright.registry.features import Batch
 from shardwright.registry.records.columns import Array
 from shardwright.registry.records.values import as_list
 
+log = logging.getLogger("shardwright")
 
-def hold_out(job: Job, split: str, numbered: NumberedBatch) -> dict[str, NumberedBatch]:
-    """Divide a batch from the generator of `split` among the splits that its examples belong to."""
+Forms = set[tuple[str, str]]  # Each hashed column's name, with each form that its values took.
+
+
+def hold_out(job: Job, split: str, numbered: NumberedBatch, forms: Forms) -> dict[str, NumberedBatch]:
+    """Divide a batch from the generator of `split` among the splits that its examples belong to.
+
+    The forms of the hashed values are added to `forms`.
+    """
     plan, (batch, where, numbers) = job.plan, numbered
     if not plan.holdout or split != plan.train:
         return {split: numbered}
-    rows = dict(_assign_rows(batch, plan.holdout, plan.holdout_key, split))
+    rows = dict(_assign_rows(batch, plan.holdout, plan.holdout_key, split, forms))
     if not job.infers and plan.holdout_key not in job.features:  # A key need not be stored.
         batch = Batch({name: values for name, values in batch.columns.items() if name != plan.holdout_key})
     return {name: NumberedBatch(batch.take(own), where, numbers[own]) for name, own in rows.items()}
 
 
-def _assign_rows(batch: Batch, shares: Mapping[str, float], key: str | None, rest: str) -> Iterator[tuple[str, Array]]:
+def warn_of_mixed_forms(job: Job, forms: Forms) -> None:
+    """Warn where equal records may be in two splits. The hash cannot be mended, since splits must stay as they are."""
+    plan = job.plan
+    if plan.dedupe and not plan.holdout_key:
+        return
+    for name in sorted({name for name, _ in forms}):
+        if len(own := sorted(form for column, form in forms if column == name)) > 1:
+            log.warning(
+                "%s: the values of %r come in mixed forms (%s), which the holdout hashes differently, so equal records "
+                "may be in two splits. Yield one form, or drop such records with --dedupe.",
+                plan.name,
+                name,
+                ", ".join(own),
+            )
+
+
+def _assign_rows(
+    batch: Batch, shares: Mapping[str, float], key: str | None, rest: str, forms: Forms
+) -> Iterator[tuple[str, Array]]:
     """Yield the rows of each split. They do not depend on the seed."""
     columns = {key: batch.values(key)} if key else dict(sorted(batch.columns.items()))
-    rows = zip(*map(as_list, columns.values()), strict=True)
+    lists = {name: as_list(values) for name, values in columns.items()}
+    forms |= {(name, form) for name, values in lists.items() for form in _find_forms(values)}
+    rows = zip(*lists.values(), strict=True)
     contents = (
         [(name, _canonicalize(value)) for name, value in zip(columns, row, strict=True) if value is not None]
         for row in rows
@@ -51,9 +79,48 @@ def _canonicalize(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(_canonicalize, value))
     if isinstance(value, dict):
-        return sorted(value.items())
+        return sorted(_replace_files(value).items())
     if isinstance(value, np.generic) or getattr(value, "ndim", 2) <= 1:
         return _canonicalize(value.tolist())
     if hasattr(value, "tobytes"):  # An array of several dimensions, or a Pillow image.
         return _canonicalize(value.tobytes())
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _replace_files(value: Any) -> Any:
+    """Inside a dict, values are hashed by their repr, but for those whose repr does not show their content."""
+    if isinstance(value, dict):
+        return {key: _replace_files(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_replace_files, value))
+    is_abridged = isinstance(value, np.ndarray) and value.size > 1000
+    return _canonicalize(value) if is_abridged or isinstance(value, Path) or hasattr(value, "getbands") else value
+
+
+def _find_forms(values: Iterable[Any]) -> set[str]:
+    """Name the forms among values. Two forms of one value have different hashes."""
+    forms = set()
+    for kind, value in {(type(one), _layout(one)): one for one in values if one is not None}.items():
+        if isinstance(value, list | tuple) or getattr(value, "ndim", None) == 1:
+            forms |= {f"lists of {form}" for form in _find_forms(value[:1])}
+        elif isinstance(value, np.ndarray):
+            forms |= {f"{value.dtype} arrays"} if value.ndim else _find_forms([value[()]])
+        elif isinstance(value, np.floating) and value.itemsize < 8:
+            forms.add(f"{value.dtype} numbers")
+        else:
+            named = {
+                "booleans": bool | np.bool_,
+                "numbers": int | float | np.number,
+                "text": str,
+                "bytes": bytes | Path,
+            }
+            other = "Pillow images" if hasattr(value, "getbands") else f"{kind[0].__name__} objects"
+            forms.add(next((name for name, types in named.items() if isinstance(value, types)), other))
+    return forms
+
+
+def _layout(value: Any) -> object:
+    """Return what, besides its type, decides a value's form."""
+    if isinstance(value, list | tuple):
+        return (type(value[0]), _layout(value[0])) if value else None
+    return (value.dtype, value.ndim, not value.size) if isinstance(value, np.ndarray) else None

@@ -47,7 +47,7 @@ class OwnText(Counting):
 @pytest.fixture(autouse=True)
 def code_is_not_tracked(monkeypatch):
     """`ran` would count as part of the generators' code."""
-    monkeypatch.setattr("shardwright.registry.build.plan.code_hash", lambda problem: None)
+    monkeypatch.setattr("shardwright.registry.build.fingerprint._recall_hash", lambda digests: "same")
 
 
 def run_tasks(problem, folder, numbers, total=3, **settings):
