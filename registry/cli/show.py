@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -13,7 +14,7 @@ import click
 from shardwright.registry.cli.flags import json_flag, target_flags
 from shardwright.registry.cli.output import escape_controls, pluralize, print_fields
 from shardwright.registry.cli.target import open_target
-from shardwright.registry.errors import DataError
+from shardwright.registry.errors import DataError, UsageError
 from shardwright.registry.inspect.display import decode_record, format_value, stored_values
 from shardwright.registry.inspect.target import Target
 from shardwright.registry.records.example import parse_example
@@ -25,7 +26,14 @@ _MAX_CHARACTERS = 600
 @click.command()
 @target_flags
 @click.option(
-    "-n", "count", type=click.IntRange(0, 2**31 - 1), metavar="N", default=5, help="How many examples. [default: 5]"
+    "-n",
+    "count",
+    type=click.IntRange(0, 2**31 - 1),
+    metavar="N",
+    help="How many examples. [default: 5; 1 with --index]",
+)
+@click.option(
+    "--index", type=int, metavar="I", help="Start at this example, counted from 0. In a build, -1 is the last one."
 )
 @click.option("--split", metavar="SPLIT", help="[default: train]")
 @click.option("--raw", is_flag=True, help="Show stored values: ids instead of text and label names.")
@@ -34,7 +42,8 @@ def show(
     names: tuple[str, ...],
     data_dir: str | None,
     options: dict[str, str],
-    count: int,
+    count: int | None,
+    index: int | None,
     split: str | None,
     raw: bool,
     as_json: bool,
@@ -45,8 +54,10 @@ def show(
     """
     target = open_target(names, data_dir, options)
     split = target.split_named(split)
-    shown = 0
-    for shown, example in enumerate(islice(_examples(target, split, raw), count), 1):
+    shown, first = 0, 0 if index is None else _check_index(target, split, index)
+    if count is None:
+        count = 5 if index is None else 1
+    for shown, example in enumerate(islice(_examples(target, split, first, raw), count), 1):
         if as_json:
             print(json.dumps(example))
         else:
@@ -54,16 +65,31 @@ def show(
             source = f"{target.name}, {split}" if target.dataset or len(target.splits) > 1 else target.name
             if shown > 1:
                 print()
-            print(escape_controls(f"{source}: example {shown:,}{total}"))
+            which = f"example {shown:,}" if index is None else f"index {first + shown - 1:,}"
+            print(escape_controls(f"{source}: {which}{total}"))
             print_fields((name, format_value(value, _MAX_CHARACTERS)) for name, value in example.items())
+    if count and not shown and index is not None:
+        raise UsageError(f"{target.name} has no index {index} in {split}. `shardwright info` counts its examples.")
     if count and not shown:
         click.echo(escape_controls(f"{target.name} has {pluralize(0, 'example')} in {split}."), err=True)
 
 
-def _examples(target: Target, split: str, raw: bool) -> Iterator[dict[str, Any]]:
+def _check_index(target: Target, split: str, index: int) -> int:
+    """Return the index counted from the start."""
+    if target.dataset and target.is_whole:
+        total = target.dataset.splits[split]
+        if not -total <= index < total:
+            raise UsageError(f"{target.name} has {pluralize(total, 'example')} in {split}, so it has no index {index}.")
+        return index % total
+    if not 0 <= index <= sys.maxsize:
+        raise UsageError(f"For files, --index counts from 0, so it cannot be {index}. Only a build's length is known.")
+    return index
+
+
+def _examples(target: Target, split: str, first: int, raw: bool) -> Iterator[dict[str, Any]]:
     features = {} if raw else target.features
     scalars = set() if raw or features else _scalar_keys(target.splits[split])
-    for location, offset, record in target.records(split):
+    for location, offset, record in target.records_from(split, first):
         try:
             yield decode_record(record, features) if features else stored_values(record, raw, scalars)
         except DataError as error:

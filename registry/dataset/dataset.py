@@ -10,6 +10,7 @@ from shardwright.registry import storage
 from shardwright.registry._util.hashes import sha256
 from shardwright.registry.dataset import versions
 from shardwright.registry.dataset.manifest import Split
+from shardwright.registry.dataset.opened import BuildReplaced, OpenSplit, replaced_message
 from shardwright.registry.dataset.streaming import numpy_reader
 from shardwright.registry.dataset.streaming.numpy_reader import Reading
 from shardwright.registry.dataset.streaming.order import OnError, Order
@@ -110,7 +111,7 @@ class Dataset:
         order = self._order(
             split, shuffle=shuffle, seed=seed, epochs=epochs, share=share, equal_shares=equal_shares, on_error=on_error
         )
-        return numpy_reader.examples(RecordStream(order, self.locate), self.features, start)
+        return numpy_reader.examples(RecordStream(order, self._layout), self.features, start)
 
     def batches(
         self,
@@ -137,7 +138,7 @@ class Dataset:
             split, shuffle=shuffle, seed=seed, epochs=epochs, share=share, equal_shares=equal_shares, on_error=on_error
         )
         return numpy_reader.batches(
-            RecordStream(order, self.locate), self.loaded_features(), start, size, drop_remainder, padding, lengths
+            RecordStream(order, self._layout), self.loaded_features(), start, size, drop_remainder, padding, lengths
         )
 
     def as_tf_dataset(
@@ -167,13 +168,14 @@ class Dataset:
         `as_supervised` gives (inputs, targets): pass True, or their two names.
         """
         from shardwright.registry.dataset.streaming.tf_reader import TfReader
+        from shardwright.registry.dataset.streaming.tf_stream import fail_if_replaced
 
         order = self._order(
             split, shuffle=shuffle, seed=seed, epochs=epochs, share=share, equal_shares=equal_shares, on_error=on_error
         )
-        return TfReader(
+        steps = TfReader(
             order=order,
-            locate=self.locate,
+            **{"layout" if "layout" in TfReader.__annotations__ else "locate": self._layout},  # type: ignore
             features=self.loaded_features(),
             batch_size=batch_size,
             batch_tokens=batch_tokens,
@@ -185,6 +187,7 @@ class Dataset:
             lengths=lengths,
             length_of=length_of,
         ).dataset()
+        return fail_if_replaced(steps, OpenSplit(self._layout, self.manifest, split)) if on_error == "skip" else steps
 
     def feature_spec(self) -> dict[str, Any]:
         """Return the spec that `tf.io.parse_example` needs for these records."""
@@ -222,14 +225,15 @@ class Dataset:
         if file not in self.manifest.vocabularies:
             raise DataError(f"The manifest of {self.name} does not list the vocabulary {file}. Rebuild the dataset.")
         location = self.locate(file)
-        if not storage.exists(location):
+        content = storage.read(location) if storage.exists(location) else None
+        if content is not None and sha256(content) == self.manifest.vocabularies[file]["sha256"]:
+            return content
+        newest = self._layout.read()
+        if newest is None or newest.manifest.id != self.id:
+            raise BuildReplaced(replaced_message(self.name, self.data_dir))
+        if content is None:
             raise DataError(f"The vocabulary {location} is missing. Restore it, or rebuild {self.name}.")
-        content = storage.read(location)
-        if sha256(content) != self.manifest.vocabularies[file]["sha256"]:
-            raise DataError(
-                f"{location} is not the vocabulary that {self.name} was built with. Restore it, or rebuild."
-            )
-        return content
+        raise DataError(f"{location} is not the vocabulary that {self.name} was built with. Restore it, or rebuild.")
 
     def _loaded(self, name: str) -> Feature:
         return self._feature(name).attach_encoders(self._encoder)

@@ -67,14 +67,14 @@ class RecordFetcher:
                 if self._cache:
                     storage.delete(self._cache.path(self._split.shards[places[row][0]]))
                     reason += f" in the cache {self._cache.folder}. That copy is now deleted; try again first"
-                raise self.damaged(positions[row], reason)
+                raise DamagedRecord(*self.locate(positions[row]), reason)
         return [frame[HEADER:-FOOTER] for frame in frames]
 
-    def damaged(self, position: int, reason: str) -> DamagedRecord:
-        """Return the error for a bad record, with its file and offset."""
+    def locate(self, position: int) -> tuple[str, int]:
+        """Return the file and offset of a record."""
         number, record = self.positions.find(position)
         offset = record_span(self._load_index(number), ENTRY * record)[0]
-        return DamagedRecord(self._split.layout.path(self._split.shards[number].file), offset, reason)
+        return self._split.layout.path(self._split.shards[number].file), offset
 
     def measure(self, positions: Iterable[int], key: str, measure: Callable[[list[bytes]], Array]) -> Array:
         """Return `measure` of the records at these positions. It is taken once for a whole shard, and kept by `key`."""

@@ -10,7 +10,7 @@ from __future__ import annotations
 import hashlib
 import os
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate
@@ -21,9 +21,9 @@ from shardwright.registry._util.lazy import np, pa
 from shardwright.registry._util.units import MB
 from shardwright.registry.dataset.manifest import Shard
 from shardwright.registry.dataset.opened import OpenSplit
-from shardwright.registry.errors import DataError
+from shardwright.registry.errors import DataError, UsageError
 from shardwright.registry.records.columns import Array
-from shardwright.registry.records.framing import FOOTER, HEADER
+from shardwright.registry.records.framing import FOOTER, HEADER, length_in
 from shardwright.registry.records.reader import Block
 
 ENTRY, _HASH = 8, 32  # Bytes.
@@ -64,13 +64,13 @@ class SplitIndex:
         self._split = split
         file = index_name(split.manifest.name, split.name)
         self._listed = file if file in split.manifest.files else None
-        self.starts = [0, *accumulate(map(index_size, split.shards))]  # Of each shard's part of the listed file.
+        self._starts = [0, *accumulate(map(index_size, split.shards))]  # Of each shard's part of the listed file.
         self._is_local = not storage.is_remote(split.layout.data_dir)
         self._mapped: memoryview | None = None
 
     def load(self, number: int, scan: Callable[[int], Iterable[Block]]) -> memoryview:
         """Map a shard's index into memory. If there is none, it is made from the records of `scan(number)`."""
-        shard, start, stop = self._split.shards[number], self.starts[number], self.starts[number + 1]
+        shard, start, stop = self._split.shards[number], self._starts[number], self._starts[number + 1]
         if self._listed and self._is_local:
             if self._mapped is None:
                 try:
@@ -82,30 +82,57 @@ class SplitIndex:
         return derived_file(shard, "index", index_size(shard), lambda file: self._make(number, scan, file))
 
     def find_offset(self, number: int, record: int) -> int | None:
-        """Return where a record starts, if there is an index already. Record `examples` starts at the shard's end."""
+        """Return where a record starts in a plain shard, if there is an index already and it agrees with the shard."""
         shard = self._split.shards[number]
 
-        def read(location: str, start: int = 0) -> int | None:
-            stop, at = start + index_size(shard), start + ENTRY * record
-            if not _belongs(storage.read(location, stop - _HASH, stop), shard):
+        def read_span(location: str, first: int = 0) -> tuple[int, int]:
+            last, at = first + index_size(shard), first + ENTRY * record
+            is_own = _belongs(storage.read(location, last - _HASH, last), shard)
+            return record_span(storage.read(location, at, at + 2 * ENTRY)) if is_own else (0, 0)
+
+        def find() -> int | None:
+            if self._listed:
+                start, stop = self._split.at(self._listed, lambda location: read_span(location, self._starts[number]))
+            else:
+                start, stop = read_span(_derived_path(shard, "index"))
+            if not start + HEADER + FOOTER <= stop <= shard.size:
                 return None
-            return int.from_bytes(storage.read(location, at, at + ENTRY), "little")
+            header = self._split.at(shard.file, lambda location: storage.read(location, start, start + HEADER))
+            return start if length_in(header) == stop - start - HEADER - FOOTER else None
+
+        try:
+            return None if self._split.manifest.compression else self._split.confirmed(find)
+        except (OSError, UsageError):  # Reading from the start needs neither the index nor a tmp_dir.
+            return None
+
+    def find_wrong(self, number: int, offsets_sha256: str) -> str | None:
+        """Return the location of a shard's index, if it has one whose offsets do not have this hash."""
+        shard = self._split.shards[number]
+
+        def check(location: str, start: int = 0) -> str | None:
+            digest, stop = hashlib.sha256(), start + index_size(shard) - _HASH
+            for block in _read_between(location, start, stop):
+                digest.update(block)
+            is_right = digest.hexdigest() == offsets_sha256 and _belongs(
+                storage.read(location, stop, stop + _HASH), shard
+            )
+            return None if is_right else location
 
         with suppress(FileNotFoundError):
             if self._listed:
-                return self._split.read(self._listed, lambda location: read(location, self.starts[number]))
-            return read(_derived_path(shard, "index"))
+                return self._split.read(self._listed, lambda location: check(location, self._starts[number]))
+            return check(_derived_path(shard, "index"))
         return None
 
     def _make(self, number: int, scan: Callable[[int], Iterable[Block]], file: BinaryIO) -> None:
         shard = self._split.shards[number]
 
         def download(location: str) -> bool:
-            start, stop = self.starts[number : number + 2]
+            start, stop = self._starts[number : number + 2]
             if not _belongs(storage.read(location, stop - _HASH, stop), shard):
                 return False
             file.seek(0)
-            file.writelines(storage.read(location, at, min(at + 16 * MB, stop)) for at in range(start, stop, 16 * MB))
+            file.writelines(_read_between(location, start, stop))
             return True
 
         with suppress(FileNotFoundError):
@@ -143,6 +170,10 @@ def join_indexes(locations: Iterable[str], target: str) -> str:
                     digest.update(block)
                     output.write(block)
     return digest.hexdigest()
+
+
+def _read_between(location: str, start: int, stop: int) -> Iterator[bytes]:
+    return (storage.read(location, at, min(at + 16 * MB, stop)) for at in range(start, stop, 16 * MB))
 
 
 def _belongs(trailer: bytes | memoryview, shard: Shard) -> bool:

@@ -102,10 +102,10 @@ class OpenSplit:
         self.confirmed(lambda: None)
 
     @property
-    def is_staged(self) -> bool:
+    def is_pending(self) -> bool:
         """Whether the newest commit is still being published, so that files may move."""
         self.check()
-        return bool(self._seen and self._seen.staged)
+        return bool(self._seen and self._seen.versions[0])
 
     def _versions(self) -> tuple[object, object]:
         # The pending commit first: it is deleted only after the manifest is replaced, so no commit slips between.

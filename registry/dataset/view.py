@@ -170,9 +170,13 @@ class SplitView:
         """Divide the indices into ranges that lie in one shard each."""
         return self._source.fetcher.positions.group_by_shard(self.span)
 
+    def locate(self, index: int) -> tuple[str, int]:
+        """Return the file and offset of an example's record."""
+        return self._source.fetcher.locate(self._position(int(index)))
+
     def damaged(self, index: int, reason: str) -> DamagedRecord:
         """Return the error for a bad example, which names its file and offset."""
-        return self._source.fetcher.damaged(self._position(int(index)), reason)
+        return DamagedRecord(*self.locate(index), reason)
 
     def _position(self, index: int) -> int:
         try:

@@ -9,12 +9,11 @@ from typing import NamedTuple
 from shardwright.registry._util.lazy import np
 from shardwright.registry.errors import DataError
 from shardwright.registry.records.columns import Column
-from shardwright.registry.records.example import kind_of_array, parse_sequence_example, serialize_example
+from shardwright.registry.records.example import STEPS, kind_of_array, parse_sequence_example, serialize_example
 from shardwright.registry.records.parse import parse_batch
 from shardwright.registry.records.reader import Block, DamagedRecord, read_blocks
 
-STEPS = " (steps)"  # Key suffix for a SequenceExample's feature list. The column concatenates all its steps.
-STEP_SIZES = " (values a step)"
+STEP_SIZES = " (values a step)"  # A feature list is two columns: all its steps end to end, and their sizes.
 OnDamage = Callable[[DamagedRecord], object]
 
 

@@ -13,11 +13,12 @@ from shardwright.registry._util.lazy import np
 from shardwright.registry.errors import DataError, join_truncated
 from shardwright.registry.features import Feature, Key
 from shardwright.registry.features.infer import Observed
-from shardwright.registry.inspect.columns import STEPS, OnDamage, raise_damage, read_columns
+from shardwright.registry.inspect.columns import OnDamage, raise_damage, read_columns
 from shardwright.registry.inspect.validate import Validator, has_key
 from shardwright.registry.records.columns import Kind, kind_of, unpack
 from shardwright.registry.records.compression import Compression, compression_by_content
-from shardwright.registry.records.framing import HEADER
+from shardwright.registry.records.example import STEPS
+from shardwright.registry.records.framing import FOOTER, HEADER
 from shardwright.registry.records.reader import DamagedRecord
 
 
@@ -47,14 +48,17 @@ class ShardScan:
     sha256: str
     compression: Compression | None
     keys: dict[str, KeyStats]
+    offsets_sha256: str  # Of the records' offsets and their end, as an index holds them, if no key changes type.
 
 
 def scan_shard(location: str, validator: Validator | None = None, on_damage: OnDamage = raise_damage) -> ShardScan:
     """Read a whole shard, checking every CRC, and every record with `validator` if there is one."""
     keys: dict[str, KeyStats] = {}
-    count, digest = 0, hashlib.sha256()
+    count, end, digest, offsets = 0, 0, hashlib.sha256(), hashlib.sha256()
     for parsed in read_columns(location, on_damage, digest.update):
         count += len(parsed.records)
+        offsets.update(np.array(parsed.offsets, "<u8").tobytes())
+        end = parsed.offsets[-1] + HEADER + len(parsed.records[-1]) + FOOTER
         violations = validator.violations(parsed.columns, len(parsed.records)) if validator else {}
         for key, column in parsed.columns.items():
             lengths = np.diff(unpack(column)[1])
@@ -68,8 +72,9 @@ def scan_shard(location: str, validator: Validator | None = None, on_damage: OnD
                     violations = dict.fromkeys(np.flatnonzero(lengths).tolist(), str(error)) | violations
         for row, reason in violations.items():
             on_damage(DamagedRecord(location, parsed.offsets[row], reason))
+    offsets.update(end.to_bytes(8, "little"))
     compression = compression_by_content(storage.read(location, 0, HEADER))
-    return ShardScan(count, storage.size(location), digest.hexdigest(), compression, keys)
+    return ShardScan(count, storage.size(location), digest.hexdigest(), compression, keys, offsets.hexdigest())
 
 
 def merge_keys(scans: Iterable[ShardScan]) -> dict[str, KeyStats]:

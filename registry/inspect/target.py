@@ -7,13 +7,15 @@ from collections import deque
 from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from shardwright.registry import storage
 from shardwright.registry._util.lazy import np
 from shardwright.registry._util.progress import progress
 from shardwright.registry.dataset.dataset import Dataset
-from shardwright.registry.dataset.layout import MANIFEST_SUFFIX
+from shardwright.registry.dataset.layout import MANIFEST_SUFFIX, Layout
+from shardwright.registry.dataset.opened import OpenSplit
 from shardwright.registry.errors import DataError, DownloadError, UsageError, join_truncated, no_such
 from shardwright.registry.features import Feature
 from shardwright.registry.features.schema import describe_features
@@ -126,6 +128,15 @@ class Target:
                 yield found
                 readers.rotate(-1 if interleave else 0)
 
+    def records_from(self, split: str, index: int) -> Iterator[tuple[str, int, bytes]]:
+        """Yield what `records` does, from `index` on. A build with plain shards goes there at once."""
+        if not index or not (self.dataset and self.is_whole) or self.dataset.manifest.compression:
+            yield from islice(self.records(split), index, None)
+            return
+        view = self.dataset[split]
+        for at in range(index, len(view)):
+            yield *view.locate(at), view.records([at])[0]
+
     def records_at(self, file: str, offsets: Collection[int]) -> dict[int, bytes]:
         """Read the records that start at these offsets. A compressed file has to be scanned up to the last one."""
         if compression_by_content(storage.read(file, 0, HEADER)) is None:
@@ -159,10 +170,17 @@ class Target:
         dataset = self.dataset
         validator = Validator.of(dataset) if dataset else _TypeChecker()
         expected = {dataset.locate(shard.file): shard.examples for shard in dataset.manifest.shards} if dataset else {}
+        opened = {
+            name: OpenSplit(Layout(dataset.data_dir, dataset.name), dataset.manifest, name)
+            for name in splits
+            if dataset and self.is_whole
+        }
         with progress(f"{self.name}: reading", sum(self.sizes[file] for _, file in files), "bytes") as advance:
             for name, file in files:
                 count = 0
                 for _, offsets, columns in read_columns(file, on_bytes=lambda block: advance(len(block))):
+                    if name in opened:
+                        opened[name].check()
                     if violations := validator.violations(columns, len(offsets)):
                         row, reason = min(violations.items())
                         raise DamagedRecord(file, offsets[row], reason)

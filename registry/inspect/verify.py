@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 
 from shardwright.registry import storage
 from shardwright.registry.dataset.dataset import Dataset
+from shardwright.registry.dataset.index import SplitIndex, index_name
 from shardwright.registry.dataset.layout import Layout
 from shardwright.registry.dataset.manifest import Shard
+from shardwright.registry.dataset.opened import OpenSplit
 from shardwright.registry.errors import UsageError, join_truncated
 from shardwright.registry.inspect.columns import Unparsable
 from shardwright.registry.inspect.scan import KeyStats, ShardScan, scan_shard
@@ -86,6 +88,7 @@ def verify(target: Target, map_files: MapFiles) -> Verdict:
         faults += _find_type_changes({file: one.scan.keys for file, one in checked.items()})
     if dataset and target.is_whole:
         faults += [*_check_other_files(dataset), *_find_strays(dataset)]
+        faults += _check_indexes(dataset, checked, {fault.file for fault in faults})
         _warn_if_reformatted(Layout(dataset.data_dir, dataset.name).manifest)
     else:
         faults += _find_incomplete_sets(target)
@@ -146,6 +149,23 @@ def _check_other_files(dataset: Dataset) -> Iterator[Fault]:
         yield Fault(
             dataset.locate(file), None, f"it {reason}", "vocabulary" if file in manifest.vocabularies else "file"
         )
+
+
+def _check_indexes(dataset: Dataset, checked: Mapping[str, _FileCheck], faulty: set[str]) -> Iterator[Fault]:
+    """Compare the index of each intact shard with the offsets at which its records were found."""
+    layout, manifest = Layout(dataset.data_dir, dataset.name), dataset.manifest
+    for name in manifest.splits:
+        index, is_listed = (
+            SplitIndex(OpenSplit(layout, manifest, name)),
+            index_name(manifest.name, name) in manifest.files,
+        )
+        for number, file in enumerate(dataset.files(name)):
+            wrong = file not in faulty and index.find_wrong(number, checked[file].scan.offsets_sha256)
+            if wrong and not is_listed:
+                log.warning("Deleting the damaged index %s. It is made again when it is needed.", wrong)
+                storage.delete(wrong)
+            elif wrong and wrong not in faulty:
+                yield Fault(wrong, None, f"it does not have the offsets of {storage.basename(file)}", "file")
 
 
 def _find_strays(dataset: Dataset) -> Iterator[Fault]:

@@ -13,6 +13,7 @@ from shardwright.registry.records.serialize import serialize_batch
 from shardwright.registry.records.values import KINDS, flatten
 
 _LISTS: dict[str | None, Kind] = {"bytes_list": "bytes", "float_list": "float", "int64_list": "int64"}
+STEPS = " (steps)"  # Marks the key of a SequenceExample's feature list.
 DTYPES: dict[Kind, str] = {"bytes": "object", "float": "float32", "int64": "int64"}
 
 
@@ -48,8 +49,20 @@ def to_example(example: Mapping[str, Any]) -> Any:
 
 
 def parse_example(record: bytes) -> dict[str, Array]:
-    """Parse a tf.Example into flat arrays of int64, float32 or bytes objects. Keys with no type are omitted."""
-    return _arrays(_parse("Example", record).features.feature)
+    """Parse a tf.Example into flat arrays of int64, float32 or bytes objects. Keys with no type are omitted.
+
+    A tf.SequenceExample gives its context in that way, and each feature list as an object array with an array for each
+    step. A list whose key is also in the context is named "KEY (steps)".
+    """
+    try:
+        message = _parse("SequenceExample", record)
+    except DataError:  # The second field of an Example, if there is one, may be anything.
+        return _arrays(_parse("Example", record).features.feature)
+    values = _arrays(message.context.feature)
+    if message.HasField("feature_lists"):
+        for key, steps in sorted(message.feature_lists.feature_list.items()):
+            values[key + STEPS if key in values else key] = np.fromiter(map(_array, steps.feature), object)
+    return values
 
 
 def parse_sequence_example(record: bytes) -> tuple[dict[str, Array], dict[str, list[Array]]]:
@@ -65,7 +78,7 @@ def kind_of_array(values: Array) -> Kind:
 
 
 def _arrays(features: Any) -> dict[str, Array]:
-    return {key: _array(features[key]) for key in sorted(features) if features[key].WhichOneof("kind")}
+    return {key: _array(feature) for key in sorted(features) if (feature := features[key]).WhichOneof("kind")}
 
 
 def _array(feature: Any) -> Array:

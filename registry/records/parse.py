@@ -6,7 +6,7 @@ NumPy walks all the records in step, and knows only the layout that protobuf wri
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from shardwright.registry._util.lazy import np, pa
@@ -49,18 +49,18 @@ class _Ranges(NamedTuple):
         return with_gaps.take(np.arange(0, 2 * len(self.starts), 2))
 
 
-def parse_batch(records: Sequence[bytes] | Binaries) -> dict[str, Column]:
+def parse_batch(records: Sequence[bytes] | Binaries, keys: Container[str] | None = None) -> dict[str, Column]:
     """Parse records into one column per key, in sorted key order. A row is null where its record lacks the key.
 
     The values are those of `parse_example`. A record that is not an Example, or whose values at a key have another type
-    than earlier records', raises BadRecord. An empty list fits any type.
+    than earlier records', raises BadRecord. An empty list fits any type. With `keys`, other keys are not parsed.
     """
     batch = records if isinstance(records, pa.Array) else pa.array(records, pa.large_binary())
     try:
-        return _columns(batch, is_rewritten=False)
+        return _columns(batch, keys, is_rewritten=False)
     except _Unusual:
         rewritten = [_rewrite(row, record) for row, record in enumerate(to_bytes(batch))]
-        return _columns(pa.array(rewritten, pa.large_binary()), is_rewritten=True)
+        return _columns(pa.array(rewritten, pa.large_binary()), keys, is_rewritten=True)
 
 
 def _rewrite(row: int, record: bytes) -> bytes:
@@ -72,7 +72,7 @@ def _rewrite(row: int, record: bytes) -> bytes:
     return bytes(message.SerializeToString())
 
 
-def _columns(batch: Binaries, is_rewritten: bool) -> dict[str, Column]:
+def _columns(batch: Binaries, wanted: Container[str] | None, is_rewritten: bool) -> dict[str, Column]:
     data, offsets = contents(batch)
     entries = _repeated(data, _repeated(data, _Ranges(offsets[:-1], offsets[1:])))
     if not len(entries.starts):
@@ -89,6 +89,8 @@ def _columns(batch: Binaries, is_rewritten: bool) -> dict[str, Column]:
         raise _Unusual from None
     columns = {}
     for key, group in sorted(by_key.items()):
+        if wanted is not None and key not in wanted:
+            continue
         _expect(np.diff(rows[group]) > 0)
         typed = group[features.ends[group] > features.starts[group]]
         if len(typed):

@@ -16,6 +16,7 @@ from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.build.execution.spool import Run, total_size
 from shardwright.registry.build.execution.tasks import run_tasks
 from shardwright.registry.build.job import Job
+from shardwright.registry.build.pipeline.balance import ClassCounts, count_classes, find_labels, warn_if_unbalanced
 from shardwright.registry.build.pipeline.encode import EncodedSplit
 from shardwright.registry.build.pipeline.filter import SplitMasks
 from shardwright.registry.build.pipeline.pack import pack_records
@@ -44,6 +45,7 @@ class WrittenShard(NamedTuple):
     shard: Shard  # Under its name in the spool.
     index_file: str  # Its name in the spool.
     tokens: Counter[str]
+    classes: ClassCounts
 
 
 class ReshardTask(NamedTuple):
@@ -66,6 +68,7 @@ def write_shards(job: Job, runner: Runner, encoded: dict[str, EncodedSplit], mas
     size = sum(split.size for split in encoded.values()) // 32  # Copying a byte costs far less than making it.
     results = run_tasks("writing shards", partial(write_shard, pools=pools), job, tasks, runner, size)
     written = dict(zip(tasks, results, strict=True))
+    warn_if_unbalanced(job, {name: [written[task].classes for task in each] for name, each in by_split.items()})
 
     splits, files, indexes = {}, {}, {}
     for name, each in by_split.items():
@@ -157,17 +160,19 @@ def write_shard(job: Job, task: ShardTask, pools: Pools) -> WrittenShard:
     tokens: Counter[str] = Counter()
     if plan.pack or plan.packed_length:
         batches = pack_records(job, batches, tokens)
+    classes: ClassCounts = {key: Counter() for key in find_labels(job)}
     file, index_file = job.spool.new_file(), job.spool.new_file()
     with storage.writing(job.spool.path(index_file)) as output:
         index = IndexWriter(output.write)
 
         def note(batch: Binaries) -> Binaries:
             index.add(sizes(batch))
+            count_classes(classes, batch)
             return batch
 
         shard = Shard(file, *write_framed(map(note, batches), job.spool.path(file), plan.compression))
         index.finish(shard.sha256)
-    return WrittenShard(shard, index_file, tokens)
+    return WrittenShard(shard, index_file, tokens, classes)
 
 
 def _gather(job: Job, runs: list[Run], number: int) -> Iterator[tuple[Array, Binaries]]:

@@ -23,11 +23,16 @@ class ShardRange(NamedTuple):
     shard: Shard
     first: int
     stop: int
+    number: int  # Of the shard in its split.
 
     @property
     def examples(self) -> int:
         """The number of records in the range."""
         return self.stop - self.first
+
+    def skip(self, count: int) -> ShardRange:
+        """Return the range without its first `count` records."""
+        return self._replace(first=min(self.first + count, self.stop))
 
 
 @dataclass(frozen=True)
@@ -68,8 +73,8 @@ class Order:
         total, (index, count) = sum(shard.examples for shard in self._shards), map(int, self.share)
         first, stop = total * index // count, total * (index + 1) // count
         ranges = []
-        for shard in self._shards:
-            ranges.append(ShardRange(shard, max(first, 0), min(stop, shard.examples)))
+        for number, shard in enumerate(self._shards):
+            ranges.append(ShardRange(shard, max(first, 0), min(stop, shard.examples), number))
             first, stop = first - shard.examples, stop - shard.examples
         return [part for part in ranges if part.examples > 0]
 

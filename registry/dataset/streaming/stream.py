@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from shardwright.registry import storage
 from shardwright.registry._util.lazy import np
 from shardwright.registry._util.units import MB
+from shardwright.registry.dataset.index import SplitIndex
+from shardwright.registry.dataset.layout import Layout
+from shardwright.registry.dataset.manifest import Shard
+from shardwright.registry.dataset.opened import BuildReplaced, OpenSplit
 from shardwright.registry.dataset.streaming.order import MAX_OPEN_FILES, SHARDS_AT_ONCE, Order, ShardRange
 from shardwright.registry.errors import DataError, Error
 from shardwright.registry.records.columns import Array
@@ -19,20 +24,21 @@ log = logging.getLogger("shardwright")
 # A chunk is a structured array, so that a record's file and offset stay with it through a shuffle.
 _FIELDS = [("record", object), ("location", object), ("offset", "int64")]
 _MAX_WARNINGS = 10
-_HINT = "If the dataset was rebuilt, load it again; otherwise rebuild it."
+_HINT = "Copy it again, or rebuild it."
 
 
 class RecordStream:
     """Reads the records that an `Order` selects, checking them against the manifest."""
 
-    def __init__(self, order: Order, locate: Callable[[str], str]) -> None:
-        self.order, self._locate = order, locate
+    def __init__(self, order: Order, layout: Layout) -> None:
+        self.order, self.split = order, OpenSplit(layout, order.manifest, order.split)
+        self.index = SplitIndex(self.split)
         self.skipped = 0
         self._warnings = 0
 
     def on_damage(self, error: Error, lost: int = 0) -> None:
         """Raise `error` or, with on_error="skip", log it and count `lost` examples."""
-        if self.order.on_error == "raise":
+        if self.order.on_error == "raise" or isinstance(error, BuildReplaced):
             raise error from None
         self.skipped += lost
         self._warnings += 1
@@ -40,7 +46,7 @@ class RecordStream:
             log.warning("Skipping: %s%s", error, " No more are shown." if self._warnings == _MAX_WARNINGS else "")
 
     def epoch(self, number: int, start: int = 0) -> Iterator[Array]:
-        """Yield the chunks of one epoch from record `start` on. Shards wholly before it are not opened."""
+        """Yield the chunks of one epoch from record `start` on. With an index, little before it is read."""
         order, ranges = self.order, self.order.ranges
         if order.shuffle:
             ranges = [ranges[at] for at in self._permutation(f"{number}", len(ranges))]
@@ -53,10 +59,12 @@ class RecordStream:
             size = sum(part.examples for part in group)
             if start < size and stop > 0:
                 if order.shuffle:
-                    chunks = self._read_shuffled(group, f"{number}/{position}")
+                    passed, chunks = self._read_shuffled(group, f"{number}/{position}", max(start, 0))
                 else:
-                    chunks = self._read_round_robin(group)
-                yield from _slice_chunks(chunks, start, stop)
+                    rest = [part.skip(max(start, 0) // len(group)) for part in group]
+                    passed = size - sum(part.examples for part in rest)
+                    chunks = self._read_round_robin([part for part in rest if part.examples])
+                yield from _slice_chunks(chunks, start - passed, stop - passed)
             start, stop = start - size, stop - size
 
     def _read_round_robin(self, ranges: list[ShardRange]) -> Iterator[Array]:
@@ -69,17 +77,28 @@ class RecordStream:
             turns = np.concatenate([np.arange(len(chunk)) for chunk in taken])
             yield np.concatenate(taken)[np.argsort(turns, kind="stable")]
 
-    def _read_shuffled(self, ranges: list[ShardRange], name: str) -> Iterator[Array]:
-        """Yield shuffled windows of about the buffer's size, each drawn proportionally from every range."""
+    def _read_shuffled(self, ranges: list[ShardRange], name: str, start: int) -> tuple[int, Iterator[Array]]:
+        """Read shuffled windows of about the buffer's size, each drawn proportionally from every range.
+
+        Returns the number of records before the window that holds record `start`, and the windows from that one on.
+        """
         windows = -(-sum(part.examples for part in ranges) // self.order.buffer)
-        queues = [(_ChunkQueue(self.read_range(part)), part.examples) for part in ranges]
-        for window in range(windows):
-            # The last window asks for one more record, so that each range is read to its end and checked.
-            more = window == windows - 1
-            records = np.concatenate(
-                [queue.take(n * (window + 1) // windows - n * window // windows + more) for queue, n in queues]
-            )
-            yield records[self._permutation(f"{name}/{window}", len(records))]
+
+        def before(window: int) -> int:
+            return sum(part.examples * window // windows for part in ranges)
+
+        def read(first: int) -> Iterator[Array]:
+            queues = [(_ChunkQueue(self.read_range(p.skip(p.examples * first // windows))), p.examples) for p in ranges]
+            for window in range(first, windows):
+                # The last window asks for one more record, so that each range is read to its end and checked.
+                more = window == windows - 1
+                records = np.concatenate(
+                    [queue.take(n * (window + 1) // windows - n * window // windows + more) for queue, n in queues]
+                )
+                yield records[self._permutation(f"{name}/{window}", len(records))]
+
+        first = bisect_right(range(windows), start, key=before) - 1
+        return before(first), read(first)
 
     def _permutation(self, name: str, count: int) -> Array:
         stream = f"read/{self.order.split}/{self.order.share[0]}/{name}"
@@ -87,35 +106,48 @@ class RecordStream:
 
     def read_range(self, part: ShardRange, keep_open: bool = True) -> Iterator[Array]:
         """Yield the chunks of one range of a shard, in file order."""
-        shard, location = part.shard, self._locate(part.shard.file)
-        seen, warnings = 0, self._warnings
+        shard, location = part.shard, self.split.layout.path(part.shard.file)
+        seen, warnings, block_size = 0, self._warnings, MB if keep_open else 2**15
         try:
-            for block in read_blocks(location, self.on_damage, MB if keep_open else 2**15, keep_open):
+            offset = self.find_start(part) or 0
+            seen, sizes = part.first if offset else 0, [offset]
+            raw = self.split.blocks(shard, offset, block_size, keep_open)
+            for block in read_blocks(
+                location, self.on_damage, block_size, on_bytes=lambda b: sizes.append(len(b)), raw=raw, start=offset
+            ):
                 chunk = np.empty(len(block.records), _FIELDS)
                 chunk["record"] = _object_array(block.records)
                 chunk["location"], chunk["offset"] = location, block.offsets
                 yield chunk[max(part.first - seen, 0) : max(part.stop - seen, 0)]
                 seen += len(chunk)
                 if part.stop <= seen and part.stop < shard.examples:
+                    size = None
                     break
             else:
+                size = sum(sizes)
                 if seen != shard.examples and warnings == self._warnings:
                     raise DataError(f"{location} has {seen} records, not the manifest's {shard.examples}. {_HINT}")
             if warnings == self._warnings:
-                check_size(location, shard.size)
+                self.check_size(shard, size)
         except Error as error:
             self.on_damage(error)
         self.skipped += max(0, part.stop - max(seen, part.first))
 
+    def find_start(self, part: ShardRange) -> int | None:
+        """Return the offset of a range's first record, if the index gives it."""
+        # Past damage, records are counted as they are found. All shares must count alike, or they would overlap.
+        can_seek = part.first and self.order.on_error == "raise"
+        return self.index.find_offset(part.number, part.first) if can_seek else None
 
-def check_size(location: str, expected: int) -> None:
-    """Raise DataError unless the file exists and has the size in the manifest."""
-    try:
-        size = storage.size(location)
-    except FileNotFoundError:
-        raise DataError(f"{location} is missing. {_HINT}") from None
-    if size != expected:
-        raise DataError(f"{location} has {size:,} bytes, not the manifest's {expected:,}. {_HINT}")
+    def check_size(self, shard: Shard, size: int | None = None) -> None:
+        """Raise DataError unless a shard has the size in the manifest. Without `size`, it is looked up."""
+        location = self.split.layout.path(shard.file)
+        try:
+            size = self.split.read(shard.file, storage.size) if size is None else size
+        except FileNotFoundError:
+            raise DataError(f"{location} is missing. {_HINT}") from None
+        if size != shard.size:
+            raise DataError(f"{location} has {size:,} bytes, not the manifest's {shard.size:,}. {_HINT}")
 
 
 def _object_array(records: list[bytes]) -> Array:

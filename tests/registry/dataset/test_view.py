@@ -1,6 +1,8 @@
 """A split is a sequence, in the order of `examples`."""
 
+import dataclasses
 import fnmatch
+import hashlib
 import multiprocessing
 import os
 import pickle
@@ -8,6 +10,7 @@ import random
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +23,7 @@ from shardwright.registry import DataError, Label, Tensor, Text, UsageError
 from shardwright.registry.dataset.positions import Positions
 from support import releases
 from support.builds import column, contents, numbers, problem_of
+from support.inspecting import run
 
 FRAME = 16 + len(registry.serialize_example({"n": 0}))
 
@@ -218,3 +222,62 @@ def test_grain_takes_it_as_it_is_and_resumes(data):
     seen = values(next(first) for _ in range(30))
     second.set_state(first.get_state())
     assert sorted(seen + values(second)) == list(range(100))
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_show_index(tmp_path, compression):
+    data = problem_of(numbers(30), splits={"train": 4}).generate_data(tmp_path, compression=compression)
+    show, wanted = partial(run, "show", "toy", "--data-dir", tmp_path), column(data)
+    assert show("--index", 17, "--json").lines == [{"n": wanted[17]}]
+    assert show("--index", -2, "-n", 5, "--json").lines == [{"n": n} for n in wanted[-2:]]
+    assert "toy, train: index 29 of 30" in show("--index", -1).out
+    assert "has 30 examples in train, so it has no index 30" in show("--index", 30, code=2).err
+    assert run("show", data.files("train")[0], "--index", 3, "--json").lines == [{"n": wanted[3]}]
+    assert "no index 8" in run("show", data.files("train")[0], "--index", 8, code=2).err
+
+
+def test_verify_checks_the_index(data):
+    verify = partial(run, "verify", "toy", "--data-dir", data.data_dir, "--json")
+    assert verify().json["ok"]
+    index, manifest = Path(data.locate("toy.train.index")), Path(data.data_dir, "toy.manifest.json")
+    index.write_bytes(b"\1" + index.read_bytes()[1:])
+    assert [fault["reason"] for fault in verify(code=1).json["faults"]] == ["it has changed since the build"]
+    files = {index.name: {"sha256": hashlib.sha256(index.read_bytes()).hexdigest()}}
+    manifest.write_bytes(dataclasses.replace(data.manifest, files=files).to_bytes())
+    assert "offsets of toy-train-00000" in verify(code=1).json["faults"][0]["reason"]
+
+    manifest.write_bytes(dataclasses.replace(data.manifest, files={}).to_bytes())
+    assert registry.load("toy", data.data_dir)["train"][0] == {"n": 0}
+    (made,) = Path(os.environ["SHARDWRIGHT_TMP_DIR"]).glob("indexes/*.index")
+    assert verify().json["ok"] and made.exists()
+    made.write_bytes(b"\1" + made.read_bytes()[1:])
+    assert verify().json["ok"] and not made.exists()
+
+
+@pytest.mark.parametrize("shuffle", [False, 10])
+def test_shares_and_starts_read_nothing_before_them(tmp_path, shuffle):
+    data = problem_of(numbers(100), splits={"train": 1}).generate_data(tmp_path)
+    readings = [
+        lambda: data.examples(shuffle=shuffle, start=93),
+        lambda: data.examples(shuffle=shuffle, share=(3, 4)),
+        lambda: data.as_tf_dataset(shuffle=shuffle, share=(3, 4)),
+    ]
+    wanted = [values(read()) for read in readings]
+    assert wanted[0] == values(data.examples(shuffle=shuffle))[93:]
+    path = Path(data.files("train")[0])
+    path.write_bytes(bytes(70 * FRAME) + path.read_bytes()[70 * FRAME :])
+    assert [values(read()) for read in readings] == wanted
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": 9}, {"share": (1, 3)}, {"shuffle": 9, "share": (0, 2)}])
+def test_every_start_continues_the_same_order(data, options):
+    whole = values(data.examples(**options))
+    assert all(values(data.examples(start=start, **options)) == whole[start:] for start in range(len(whole) + 1))
+
+
+def test_a_seek_distrusts_an_offset_that_is_another_records(tmp_path):
+    data = problem_of(numbers(10), splits={"train": 1}, shuffle=False).generate_data(tmp_path)
+    index = np.fromfile(data.locate("toy.train.index"), "<u8")
+    index[5] -= FRAME
+    index.tofile(data.locate("toy.train.index"))
+    assert values(data.examples(start=5)) == [5, 6, 7, 8, 9]

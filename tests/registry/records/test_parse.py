@@ -129,3 +129,18 @@ def test_another_type_names_its_row_and_an_empty_list_fits_any():
 def test_it_is_the_inverse_of_serializing_and_takes_a_slice():
     records = [serialize_example({"n": [n] * (n % 3), "text": "x" * n * 200}) for n in range(100)]
     assert to_bytes(serialize_batch(parse_batch(pa.array(records, pa.large_binary())[7:]), 93)) == records[7:]
+
+
+def test_parse_example_gives_all_of_a_sequence_example():
+    import tensorflow as tf
+
+    message = tf.train.SequenceExample()
+    message.context.feature["id"].int64_list.value.append(7)
+    for key, step in (("frames", [1, 2]), ("frames", [3]), ("id", [4])):
+        message.feature_lists.feature_list[key].feature.add().int64_list.value.extend(step)
+    values = parse_example(message.SerializeToString())
+    assert values.pop("id").tolist() == [7]
+    assert {key: [step.tolist() for step in steps] for key, steps in values.items()} == {
+        "frames": [[1, 2], [3]],
+        "id (steps)": [[4]],
+    }
