@@ -1,0 +1,81 @@
+"""`Loader.torch`, with worker processes and with torch.distributed."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from shardwright.registry import DataError, Loader, UsageError, mix
+from support import distributed_rank
+from support.loading import build_numbers, valid_numbers
+
+pytestmark = pytest.mark.full
+
+
+def as_lists(batches):
+    return [{name: value if isinstance(value, list) else value.tolist() for name, value in b.items()} for b in batches]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"num_workers": 2, "multiprocessing_context": "fork"},
+        {"num_workers": 1, "multiprocessing_context": "spawn", "persistent_workers": True},
+    ],
+    ids=["no workers", "fork", "spawn"],
+)
+@pytest.mark.parametrize("size", [{"batch_size": 16}, {"batch_tokens": 300, "length_of": "ids"}], ids=str)
+def test_workers_change_neither_the_batches_nor_the_state(sources, options, size):
+    import torch
+
+    def make():
+        return Loader(mix(sources), epochs=1, map=lambda e, rng: e | {"noise": rng.random(), "s": str(e["n"])}, **size)
+
+    plain, tensors = make(), make().torch(**options)
+    random_state = torch.get_rng_state()
+    first = list(islice(tensors, 3))
+    assert first[0]["ids"].dtype == torch.int64 and first[0]["valid"].dtype == torch.bool
+    assert as_lists(first) == as_lists(islice(plain, 3))
+    assert tensors.state_dict() == plain.state_dict()
+    assert as_lists(tensors) == as_lists(plain)
+    assert torch.equal(torch.get_rng_state(), random_state)
+
+
+def test_an_error_in_a_worker_keeps_its_class(tmp_path):
+    data = build_numbers(tmp_path, "d", 9, shards=1)
+    shard = Path(data.files("train")[0])
+    shard.write_bytes(shard.read_bytes()[:-1] + b"?")
+    with pytest.raises(DataError, match=f"{shard.name}, offset"):
+        list(Loader(data["train"], 9).torch(num_workers=1))
+
+
+def test_options_that_would_reorder_are_refused(sources):
+    with pytest.raises(UsageError, match="takes no in_order"):
+        Loader(sources["a"], 4).torch(in_order=False)
+
+
+def test_a_distributed_run_resumes_on_other_ranks_and_workers(sources, tmp_path):
+    data_dir, stop = sources["a"].dataset.data_dir, random.Random(0).randrange(5, 15)
+    environment = os.environ | {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+
+    def run(world_size, workers, steps):
+        command = [sys.executable, distributed_rank.__file__, data_dir, tmp_path, world_size, workers, steps]
+        ranks = [subprocess.Popen([*map(str, command), str(rank)], env=environment) for rank in range(world_size)]
+        try:
+            assert [rank.wait(240) for rank in ranks] == [0] * world_size
+        finally:
+            for rank in ranks:
+                rank.kill()
+        return json.loads((tmp_path / "batches.json").read_text())
+
+    batches = run(world_size=2, workers=2, steps=stop) + run(world_size=3, workers=1, steps=20 - stop)
+    undisturbed = list(islice(distributed_rank.make_loader(data_dir), 20))
+    assert [batch["n"] for batch in batches] == [valid_numbers(batch) for batch in undisturbed]
+    np.testing.assert_equal([batch["noise"] for batch in batches], [batch["noise"] for batch in undisturbed])
