@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,7 +21,7 @@ def features_json(features: Mapping[str, Feature]) -> dict[str, Any]:
     for name, feature in features.items():
         contents = feature.key_contents(name)
         for key, stored in feature.keys(name).items():
-            decoder = _describe_content(contents[key]) if key in contents else None
+            decoder = _describe_key(contents[key]) if key in contents else None
             described[key] = decoder or _tensor(_DTYPES[stored.kind], stored.shape)
     return _connector("features_dict.FeaturesDict", featuresDict={"features": described})
 
@@ -45,6 +46,19 @@ def _find_key(name: str, feature: Feature, kind: str) -> str | None:
     return next((key for key, content in feature.key_contents(name).items() if content.kind == kind), None)
 
 
+def _describe_key(content: KeyContent) -> dict[str, Any] | None:
+    """Return the TFDS feature for a key. The steps of nested sequences come end to end, beside their row lengths."""
+    if not content.sequence_depth:
+        return _describe_content(content)
+    if content.kind == "label":
+        return _describe_content(dataclasses.replace(content, shape=(None,)))
+    if content.kind == "tensor" and not content.raw:
+        fixed = [size for size in content.shape if size is not None]
+        return None if 0 in fixed else _describe_content(dataclasses.replace(content, shape=(None, *fixed)))
+    step = None if None in content.shape[:2] else _describe_content(content)  # TFDS stacks only steps of one shape.
+    return step and _sequence(step)
+
+
 def _describe_content(content: KeyContent) -> dict[str, Any] | None:
     """Return the TFDS feature that decodes a key, or None if TFDS can only give its stored values."""
     match content.kind:
@@ -52,15 +66,24 @@ def _describe_content(content: KeyContent) -> dict[str, Any] | None:
             # Inline names need no separate file, which would lose their spaces and line breaks.
             names = json.dumps({"names": content.names})
             label = _connector("class_label_feature.ClassLabel", jsonFeature={"json": names})
-            sequence = _connector("sequence_feature.Sequence", sequence={"feature": label, "length": "-1"})
-            return sequence if content.shape else label
+            return _sequence(label) if content.shape else label
         case "text":
             return _connector("text_feature.Text", text={})
         case "image" if content.shape[2] != 2:
-            return _connector("image_feature.Image", image={"shape": _shape(content.shape), "dtype": "uint8"})
+            image = {"shape": _shape(content.shape), "dtype": content.dtype or "uint8"}
+            return _connector("image_feature.Image", image=image)
+        case "mask":
+            mask = {"shape": _shape((*content.shape[:2], 1)), "dtype": content.dtype, "encodingFormat": "png"}
+            return _connector("image_feature.Image", image=mask | {"useColormap": True})
+        case "ids" if content.raw:  # TensorFlow decodes no raw uint32, and no id needs the last bit.
+            return _tensor("uint16" if content.dtype == "uint16" else "int32", content.shape, raw=True)
         case "tensor" if content.dtype not in (None, "bytes") and (not content.raw or content.dtype in _DECODES_RAW):
             return _tensor(str(content.dtype), content.shape, content.raw)
     return None
+
+
+def _sequence(step: dict[str, Any]) -> dict[str, Any]:
+    return _connector("sequence_feature.Sequence", sequence={"feature": step, "length": "-1"})
 
 
 def _tensor(dtype: str, shape: Sequence[int | None], raw: bool = False) -> dict[str, Any]:

@@ -35,8 +35,8 @@ class KeyContent:
     kind: Literal["text", "ids", "label", "image", "mask", "audio", "video", "tensor"]
     shape: Shape = ()  # For an image, (height, width, channels).
     _: KW_ONLY
-    dtype: str | None = None  # Tensors: the type that the values are read as.
-    raw: bool = False  # Tensors: whether the values are stored as little-endian bytes.
+    dtype: str | None = None  # Tensors: the type that the values are read as. Others: the type that is stored.
+    raw: bool = False  # Tensors and ids: whether the values are stored as little-endian bytes.
     names: tuple[str, ...] = ()  # Labels: the class names, in id order.
     encoder: Encoder | None = None  # Ids: their encoder, if the feature is loaded.
     size_keys: tuple[str, str] | None = None  # Images: the keys that hold the height and the width.
@@ -49,7 +49,8 @@ class Leaf(NamedTuple):
 
     feature: Feature
     sequences: tuple[str, ...] = ()  # The path of each Sequence around it, outermost first.
-    item_name: str | None = None  # Directly inside a Sequence, whose path it shares: the name for its own size.
+    item_name: str | None = None  # The name for its own size: PATH/item if it shares its path with a Sequence.
+    fields: tuple[str, ...] = ()  # The field of each Dict around it, outermost first.
 
 
 class Feature(ABC):
@@ -113,6 +114,11 @@ class Feature(ABC):
         """The shape of a result of `read`, with None for each size that varies; or None if it is not known."""
         return None
 
+    @property
+    def dtype_when_read(self) -> str:
+        """The NumPy type of a result of `read`. Only a Sequence with no steps needs it."""
+        return "float32"
+
     def measure_stored_length(self, name: str, stored: Stored) -> int:
         """Return the length of a result of `read`, for `batch_tokens`. Override it if that needs no decoding."""
         return len(self.read(name, stored))
@@ -174,6 +180,14 @@ class Feature(ABC):
 
     def attach_encoders(self, load: Callable[[Vocab], Encoder]) -> Feature:
         """Return a copy that is ready to encode and decode, with `load(vocab)` as each vocabulary's encoder."""
+        return self
+
+    def with_vocab_sizes(self, vocab_sizes: Mapping[Vocab, int]) -> Feature:
+        """Return this feature as the manifest records it, once the sizes of its vocabularies are known."""
+        return self
+
+    def with_raw_ids(self) -> Feature:
+        """Return a copy that stores its token ids as raw bytes, if it can. `--raw-ids` calls this."""
         return self
 
     def training_texts(self, vocab: Vocab, values: Values) -> Sequence[str] | pa.Array:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError, UsageError, did_you_mean
 from shardwright.registry.features.base import Feature
+from shardwright.registry.features.mask import find_misaligned
 from shardwright.registry.records.columns import Array, Column
 from shardwright.registry.records.example import check_key, parse_example
 from shardwright.registry.records.serialize import serialize_batch
@@ -106,6 +107,8 @@ def encode_batch(features: Mapping[str, Feature], batch: Batch) -> dict[str, Col
     columns: dict[str, Column] = {}
     for name, feature in features.items():
         columns |= _encode(name, feature, batch)
+    for name, row, reason in find_misaligned(features, columns):
+        raise BadValue(name, row, reason)
     return columns
 
 

@@ -20,7 +20,7 @@ def plain_tensor(feature: Feature) -> Tensor | None:
         return None if feature.raw or feature.stores_shape else feature
     if isinstance(feature, Label) and _reads_as(feature, Label):
         return Tensor("int64", (None,) if feature.many else ())
-    if isinstance(feature, Text) and _reads_as(feature, Text):
+    if isinstance(feature, Text) and _reads_as(feature, Text) and not feature.raw_id_tensor:
         return Tensor("int64", (None,)) if feature.vocab else Tensor("string")
     return None
 
@@ -36,6 +36,8 @@ def bulk_layout(feature: Feature) -> BulkLayout | None:
     """Return the layout of a feature that NumPy can decode for a whole batch at once."""
     if isinstance(feature, Tensor) and _reads_as(feature, Tensor) and not feature.stores_shape:
         return BulkLayout(feature, feature.dtype)
+    if isinstance(feature, Text) and _reads_as(feature, Text) and feature.raw_id_tensor:
+        return BulkLayout(feature.raw_id_tensor, "int64")
     tensor = plain_tensor(feature)
     return BulkLayout(tensor, tensor.dtype) if tensor else None
 
@@ -56,7 +58,7 @@ def batch_reader_tf(name: str, feature: Feature) -> Callable[[Mapping[str, Any]]
 
 def _read_images_tf(name: str, feature: Image, parsed: Mapping[str, Any]) -> Any:
     files = {f"{name}/encoded": parsed[f"{name}/encoded"]}
-    return tf.map_fn(lambda file: feature.read_tf(name, file), files, fn_output_signature=tf.uint8)
+    return tf.map_fn(lambda file: feature.read_tf(name, file), files, fn_output_signature=tf.as_dtype(feature.dtype_when_read))
 
 
 def _reads_as(feature: Feature, cls: type[Feature]) -> bool:

@@ -21,7 +21,7 @@ _DTYPES = {"empty": "int64", "int": "int64", "float": "float32", "string": "stri
 class Observed(NamedTuple):
     """What a feature's values have in common so far. `Observed(*fields)` restores it from JSON."""
 
-    item_type: Any = "empty"  # An ItemType, or "image".
+    item_type: Any = "empty"  # An ItemType, "image" or "image16".
     shape: list[int | None] | None = None  # None until a value with items is seen.
     has_gaps: bool = False  # Whether some example has no value, or an empty one.
 
@@ -38,8 +38,8 @@ class Observed(NamedTuple):
 
     def feature(self) -> Feature:
         """Return the feature that holds these values."""
-        if self.item_type == "image":
-            return Image()
+        if self.item_type in ("image", "image16"):
+            return Image(bits=16) if self.item_type == "image16" else Image()
         shape = tuple(self.shape or ())
         if self.has_gaps:
             return Tensor(_DTYPES[self.item_type], (None, *shape[1:]), default=[])
@@ -84,7 +84,7 @@ def _observe(values: Values) -> Observed:
         values = [value for value in values if value is not None]
         pillow = sys.modules.get("PIL.Image")  # If Pillow was never imported, no value is one of its images.
         if pillow and values and all(isinstance(value, pillow.Image) for value in values):
-            return Observed("image")
+            return Observed("image16" if all(value.mode.startswith("I;16") for value in values) else "image")
     elif getattr(values, "null_count", 0):
         values = values.drop_null()  # type: ignore[union-attr]
     if not len(values):

@@ -99,6 +99,11 @@ class Label(Feature):
         return parsed[name]
 
     @property
+    def dtype_when_read(self) -> str:
+        """That of ids."""
+        return "int64"
+
+    @property
     def shape_when_read(self) -> Shape:
         """One id, or with `many` a list."""
         return self._stored.shape

@@ -52,6 +52,13 @@ def size_suffix(shape: Shape) -> str | None:
     return "shape" if None in shape[1:] else "length" if None in shape else None
 
 
+def resized_shape(shape: Shape | None, size: tuple[int, int]) -> Shape | None:
+    """Return the shape of a mask, an image or a video after `image_size`, which makes unknown channels RGB."""
+    if shape is None or len(shape) <= 2:
+        return shape and size
+    return (*shape[:-3], *size, shape[-1] or 3)
+
+
 class PaddingRules:
     """A reader's `padding` and `lengths` arguments, applied to some features."""
 
@@ -181,8 +188,8 @@ class Padder(PaddingRules):
             values = _as_arrays(path, values)
             if depth and not all(is_ragged(v) or np.ndim(v) >= depth + len(shape or ()) for v in values):
                 depth = 0  # The function took the steps apart.
-        elif leaf and self._is_resized and leaf.feature.supports_image_size and len(shape or ()) >= 3:
-            shape = (*(shape or ())[:-3], 1, 1, 1)
+        elif leaf and self._is_resized and leaf.feature.supports_image_size:
+            shape = resized_shape(shape, (1, 1))  # Only which sizes vary matters here.
         levels = []
         for _ in range(depth):
             levels.append(np.fromiter(map(len, values), np.int64, len(values)))
@@ -275,6 +282,7 @@ def _as_array(value: Any) -> Any:
 
 def _unnest(values: Rows) -> Rows:
     """Join the steps of several sequences end to end."""
+    values = [value for value in values if len(value)] or values  # An empty one only has a nominal shape and type.
     if len(values) and not any(map(is_ragged, values)) and len({value.shape[1:] for value in values}) == 1:
         return np.concatenate(list(values))
     if isinstance(values, np.ndarray) and values.ndim > 1:

@@ -12,6 +12,8 @@ from shardwright.registry.features.audio import Audio
 from shardwright.registry.features.base import Feature, format_call
 from shardwright.registry.features.image import Image
 from shardwright.registry.features.label import Label
+from shardwright.registry.features.mask import Mask
+from shardwright.registry.features.nested import Dict, Sequence
 from shardwright.registry.features.sparse import Sparse
 from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.features.text import Ids, Text
@@ -19,7 +21,7 @@ from shardwright.registry.features.vocabs import vocabs_of
 from shardwright.registry.vocab import Vocab
 
 log = logging.getLogger("shardwright")
-_types: dict[str, type[Feature]] = {cls.__name__: cls for cls in (Audio, Ids, Image, Label, Sparse, Tensor, Text)}
+_types: dict[str, type[Feature]] = {cls.__name__: cls for cls in (Audio, Dict, Ids, Image, Label, Mask, Sequence, Sparse, Tensor, Text)}
 
 
 def type_name(cls: type[Feature]) -> str:
@@ -61,7 +63,7 @@ def features_from_json(described: Mapping[str, Any]) -> dict[str, Feature]:
     features: dict[str, Feature] = {}
     for name, entry in described.items():
         try:
-            features[name] = _feature_from_json(entry)
+            features[name] = feature_from_json(entry)
         except DataError as error:
             log.warning("The feature %r reads back as it is stored. %s", name, error)
             features |= {key: Tensor(wire["kind"], wire["shape"]) for key, wire in entry["keys"].items()}
@@ -75,7 +77,7 @@ def describe_features(
     descriptions = {}
     for name, entry in described.items():
         try:
-            feature = _feature_from_json(entry)
+            feature = feature_from_json(entry)
         except Exception:  # Whatever stops a third party's feature from loading, its settings can still be shown.
             descriptions[name] = format_call(entry["type"], entry["settings"])
         else:
@@ -91,7 +93,8 @@ def recorded_vocab_sizes(
     return {vocab: vocabularies[file]["entries"] for vocab, file in files.items() if file and file in vocabularies}
 
 
-def _feature_from_json(entry: Mapping[str, Any]) -> Feature:
+def feature_from_json(entry: Mapping[str, Any]) -> Feature:
+    """Recreate a feature from its type and settings, or raise DataError if the type is unknown."""
     if entry["type"] not in _types:
         raise DataError(f"No plugin offers the type {entry['type']}.")
     return _types[entry["type"]].from_settings(entry["settings"])

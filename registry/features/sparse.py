@@ -61,6 +61,11 @@ class Sparse(Feature):
         return tf.cast(dense, self.dtype)
 
     @property
+    def dtype_when_read(self) -> str:
+        """The declared type."""
+        return str(self.dtype)
+
+    @property
     def shape_when_read(self) -> Shape:
         """That of the dense vector."""
         return (self.size,)

@@ -144,6 +144,11 @@ class Tensor(Feature):
         return tf.reshape(items, [-1 if size is None else size for size in self.shape]) if self.raw else items
 
     @property
+    def dtype_when_read(self) -> str:
+        """The declared type. Strings and bytes are objects."""
+        return "object" if self.dtype in ("bytes", "string") else str(self.dtype)
+
+    @property
     def shape_when_read(self) -> Shape:
         """The declared shape."""
         return self.shape

@@ -5,14 +5,18 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cache
+from inspect import get_annotations
 from typing import Any
 
-from shardwright.registry._util.lazy import np, pa, pc
+from shardwright.registry._util.lazy import np, pa, pc, tf
 from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.features.base import Key, KeyContent, Shape, Stored
 from shardwright.registry.features.checks import StoredColumn, Violation
 from shardwright.registry.features.vocabs import VocabFeature
-from shardwright.registry.records.columns import Column, column, offsets_of, unpack
+from shardwright.registry.records.columns import Array, Column, column, offsets_of, sizes, unpack
+from shardwright.registry.features.raw_ids import RAW_ID_DTYPES, choose_id_dtype, unpack_ids
+from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.records.values import Values, flatten
 from shardwright.registry.vocab import Encoder, Vocab
 
@@ -22,7 +26,8 @@ class Text(VocabFeature):
     """A string, stored as UTF-8 or as the ids of `vocab` followed by EOS.
 
     `prefix` is put before each text, but the vocabulary is not learned from it. With `separator`, a value is a list
-    of texts, which are joined by the first id of that string.
+    of texts, which are joined by the first id of that string. With `raw`, the ids are stored as one string of uint16,
+    or of uint32 if the vocabulary needs that. They read back the same, and much faster.
     """
 
     vocab: Vocab | None = None
@@ -30,6 +35,7 @@ class Text(VocabFeature):
     eos: bool = True
     prefix: str = ""
     separator: str | None = None
+    raw: bool | str = False  # A manifest has the type in place of True.
     default: Any = None
     encoder: Encoder | None = field(default=None, compare=False, repr=False)  # Set by `using`.
 
@@ -37,6 +43,58 @@ class Text(VocabFeature):
         super().__post_init__()
         if self.vocab is None and self.separator is not None:
             raise UsageError("Text(separator=...) joins ids, so it needs a vocabulary.")
+        self._check_raw()
+
+    def _check_raw(self) -> None:
+        if self._raw_ids not in (False, True, *RAW_ID_DTYPES):
+            raise UsageError(f"{type(self).__name__}: raw is True or False, not {short_repr(self.raw)}.")
+        if self._raw_ids and self.vocab is None:
+            raise UsageError("Text(raw=True) stores ids as bytes, so it needs a vocabulary.")
+
+    @property
+    def _owns_raw(self) -> bool:
+        """Whether `raw` is this class's field. A subclass may have one of that name with its own meaning."""
+        return _find_raw_owner(type(self)) is Text
+
+    @property
+    def _raw_ids(self) -> bool | str:
+        return self._owns_raw and self.raw
+
+    @property
+    def raw_id_tensor(self) -> Tensor | None:
+        """The Tensor that stores the ids, if they are raw."""
+        if not (raw := self._raw_ids):
+            return None
+        return _raw_tensor(raw if isinstance(raw, str) else choose_id_dtype(self.loaded.vocab_size))
+
+    def with_vocab_sizes(self, vocab_sizes: Mapping[Vocab, int]) -> Text:
+        """Fix the type of raw ids, so that they can be read without the vocabulary."""
+        if self._raw_ids is not True or self.vocab not in vocab_sizes:
+            return self
+        return dataclasses.replace(self, raw=choose_id_dtype(vocab_sizes[self.vocab]))
+
+    def with_raw_ids(self) -> Text:
+        """Return a copy with `raw`, unless there are no ids or a subclass stores or reads them in its own way."""
+        cls = type(self)
+        is_standard = all(
+            getattr(cls, method) in (getattr(Text, method), getattr(Ids, method))
+            for method in ("keys", "encode", "read", "read_tf")
+        )
+        if not (self.vocab and is_standard and self._owns_raw) or self.raw:
+            return self
+        return dataclasses.replace(self, raw=True)
+
+    def settings(self) -> dict[str, Any]:
+        """Return the fields. `raw` is left out unless it is set, so that earlier builds stay current."""
+        settings = super().settings()
+        if self._owns_raw and not self.raw:
+            del settings["raw"]
+        return settings
+
+    def _ids_column(self, name: str, ids: Array, offsets: Array) -> dict[str, Column]:
+        if tensor := self.raw_id_tensor:
+            return tensor.encode(name, column(ids, offsets))
+        return {name: column(ids, offsets)}
 
     def using(self, encoder: Encoder) -> Text:
         """Return a copy made by the constructor, so that a subclass's `__post_init__` sees the encoder."""
@@ -49,7 +107,7 @@ class Text(VocabFeature):
 
     def keys(self, name: str) -> dict[str, Key]:
         """Return one key, which holds the ids or the UTF-8 bytes."""
-        return {name: Key("int64", (None,)) if self.vocab else Key("bytes")}
+        return {name: Key("int64", (None,)) if self.vocab and not self._raw_ids else Key("bytes")}
 
     def texts(self, values: Values) -> Column:
         """Return the strings of each value: one, or any number if there is a separator."""
@@ -81,15 +139,24 @@ class Text(VocabFeature):
             if self.loaded.eos_id is None:
                 raise UsageError(f"The vocabulary of {name!r} has no EOS. Name its EOS token, or use Text(eos=False).")
             ids, offsets = np.insert(ids, offsets[1:], self.loaded.eos_id), offsets + np.arange(len(offsets))
-        return {name: column(ids, offsets)}
+        return self._ids_column(name, ids, offsets)
 
     def read(self, name: str, stored: Stored) -> Any:
         """Return the ids, or the string if there is no vocabulary."""
+        if tensor := self.raw_id_tensor:
+            return tensor.typed(stored[name]).astype(np.int64)
         return stored[name] if self.vocab else stored[name].item().decode()
 
     def read_tf(self, name: str, parsed: Mapping[str, Any]) -> Any:
-        """Return the ids or the string as parsed."""
+        """Return the ids or the string."""
+        if tensor := self.raw_id_tensor:
+            return tf.cast(tensor.read_tf(name, parsed), tf.int64)
         return parsed[name]
+
+    @property
+    def dtype_when_read(self) -> str:
+        """That of ids, however they are stored, or of a string."""
+        return "int64" if self.vocab else "object"
 
     @property
     def shape_when_read(self) -> Shape:
@@ -122,7 +189,15 @@ class Text(VocabFeature):
     ) -> Iterable[Violation]:
         """Flag ids outside the vocabulary or, without one, text that is not UTF-8."""
         stored = columns[self._first_key(name)]
-        return stored.check_ids(vocab_sizes[self.vocab]) if self.vocab else stored.check_utf8()
+        if not self.vocab:
+            yield from stored.check_utf8()
+            return
+        if tensor := self.with_vocab_sizes(vocab_sizes).raw_id_tensor:
+            is_whole = sizes(stored.items) % np.dtype(tensor.dtype).itemsize == 0
+            yield from stored.flag_items(~is_whole, lambda _: f"has the wrong number of bytes for {tensor.dtype} ids")
+            ids, bounds = unpack_ids(stored.items.filter(is_whole), tensor.dtype)
+            stored = StoredColumn(stored.key, pa.array(ids), bounds[offsets_of(is_whole)[stored.offsets]])
+        yield from stored.check_ids(vocab_sizes[self.vocab])
 
     def describe_type(self, vocab_sizes: Mapping[Vocab, int]) -> str:
         """Describe the text and its vocabulary's size and kind."""
@@ -132,11 +207,14 @@ class Text(VocabFeature):
             size = f" of {vocab_sizes[self.vocab]:,}"
         else:
             size = f" of about {wanted:,}" if (wanted := getattr(self.vocab, "size", None)) else ""
-        return f"text as ids of a vocabulary{size} ({self.vocab.kind})"
+        return f"text as {'raw ' if self._raw_ids else ''}ids of a vocabulary{size} ({self.vocab.kind})"
 
     def key_contents(self, name: str) -> dict[str, KeyContent]:
         """Return the key as ids or as text."""
         content = KeyContent("ids", (None,), encoder=self.encoder) if self.vocab else KeyContent("text")
+        if self._raw_ids:
+            tensor = self.raw_id_tensor if self.encoder or self.raw is not True else None
+            content = dataclasses.replace(content, raw=True, dtype=tensor.dtype if tensor else None)
         return {self._first_key(name): content}
 
 
@@ -148,6 +226,7 @@ class Ids(Text):
         if not isinstance(self.vocab, Vocab):
             raise UsageError(f"Ids takes the vocabulary that its ids belong to, not {short_repr(self.vocab)}.")
         self._set(eos=False)
+        self._check_raw()
 
     @property
     def is_slow(self) -> bool:
@@ -166,4 +245,14 @@ class Ids(Text):
         ids = flat.numbers(np.int64)
         if (outside := ids[(ids < 0) | (ids >= self.loaded.vocab_size)]).size:
             raise DataError(f"the id {outside[0]} is outside a vocabulary of {self.loaded.vocab_size}")
-        return {name: column(ids, flat.offsets)}
+        return self._ids_column(name, ids, flat.offsets)
+
+
+@cache
+def _raw_tensor(dtype: str) -> Tensor:
+    return Tensor(dtype, (None,), raw=True)
+
+
+@cache
+def _find_raw_owner(feature_class: type) -> type:
+    return next(cls for cls in feature_class.__mro__ if "raw" in vars(cls) or "raw" in get_annotations(cls))

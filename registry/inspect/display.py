@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from shardwright.registry._util.lazy import np
@@ -36,6 +36,10 @@ class Binary(dict[str, str]):
         return f"{format_size(len(data))}: {data[:12].hex(' ')}" + (" …" if len(data) > 12 else "")
 
 
+class Fields(dict[str, Any]):
+    """The fields of a Dict, or of a Sequence of one."""
+
+
 def decode_record(record: bytes, features: Mapping[str, Feature]) -> dict[str, Any]:
     """Return each feature's value as JSON, with text for ids and names for labels."""
     stored = parse_sequence_example(record)[0]
@@ -50,8 +54,14 @@ def decode_record(record: bytes, features: Mapping[str, Feature]) -> dict[str, A
         except (ValueError, LookupError) as error:
             reason = f"it lacks the key {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise DataError(f"the record does not fit the feature {name!r}: {reason}") from None
-        values[name] = as_json(value)
+        values[name] = _mark_fields(as_json(value), [leaf.fields for leaf in feature.nested_leaves(name).values()])
     return values
+
+
+def _mark_fields(value: Any, paths: list[tuple[str, ...]]) -> Any:
+    if not isinstance(value, dict) or not paths or not all(paths):
+        return value
+    return Fields({name: _mark_fields(part, [p[1:] for p in paths if p[0] == name]) for name, part in value.items()})
 
 
 def stored_values(record: bytes, raw: bool = False, scalars: Container[str] = ()) -> dict[str, Any]:
@@ -92,6 +102,15 @@ def _from_bytes(data: bytes, raw: bool) -> Any:
     if medium != "bytes" and not raw and (facts := image_facts(data) if medium == "image" else audio_facts(data)):
         return Media(facts, size=len(data))
     return Binary(base64=base64.b64encode(data).decode())
+
+
+def flatten_fields(example: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the name and value of each line that shows an example. Each field of a nested feature gets its own."""
+    for name, value in example.items():
+        if isinstance(value, Fields):
+            yield from flatten_fields(value, f"{prefix}{name}/")
+        else:
+            yield f"{prefix}{name}", value
 
 
 def format_value(value: Any, limit: int) -> str:

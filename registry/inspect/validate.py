@@ -9,6 +9,7 @@ from shardwright.registry._util.lazy import np
 from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.features import Feature, Key, StoredColumn
 from shardwright.registry.features.checks import Violation, fills_shape
+from shardwright.registry.features.mask import find_misaligned
 from shardwright.registry.features.schema import recorded_vocab_sizes
 from shardwright.registry.features.vocabs import vocabs_of
 from shardwright.registry.records.columns import Array, Column, kind_of, unpack
@@ -50,6 +51,7 @@ class Validator:
             if all(key in columns and kind_of(columns[key]) == wire.kind for key, wire in keys.items()):
                 stored = {key: StoredColumn(key, *unpack(columns[key])) for key in keys}
                 yield from feature.find_violations(name, stored, self.vocab_sizes)
+        yield from ((row, f"{name!r}: {reason}") for name, row, reason in find_misaligned(self.features, columns))
         for key in () if self.allows_other_keys else sorted(others):
             yield from _flag(has_key(columns[key]), f"the key {key!r} belongs to no feature")
 

@@ -13,7 +13,7 @@ from shardwright.registry.build.plan import Plan
 from shardwright.registry.errors import UsageError
 from shardwright.registry.features import Feature, Ids, Tensor
 from shardwright.registry.features.batch import encode_batch
-from shardwright.registry.features.vocabs import token_features
+from shardwright.registry.features.vocabs import token_features, token_keys
 from shardwright.registry.records.columns import Array, Binaries, to_bytes
 from shardwright.registry.records.example import parse_example
 from shardwright.registry.records.framing import frame, unframe
@@ -25,7 +25,7 @@ Sides = Sequence[Array]  # One example's ids for each packed feature.
 def stored_features(features: Mapping[str, Feature], plan: Plan) -> dict[str, Feature]:
     """Return the features of the stored records. A packed row has only ids, and other features' defaults."""
     texts = token_features(features)
-    if (plan.pack or plan.packed_length or plan.max_length) and not texts:
+    if ((plan.pack or plan.packed_length) and not texts) or (plan.max_length and not token_keys(features)):
         raise UsageError("--pack, packed_length and --max-length need a tokenized Text feature.")
     if not plan.pack and not plan.packed_length:
         return dict(features)
@@ -36,7 +36,7 @@ def stored_features(features: Mapping[str, Feature], plan: Plan) -> dict[str, Fe
     stored: dict[str, Feature] = {}
     for name, feature in features.items():
         if name in texts:
-            stored[name] = Ids(texts[name])
+            stored[name] = Ids(texts[name], raw=_raw_setting(name, feature))
             if plan.packed_length:
                 stored |= {f"{name}_{part}": Tensor("int64", (None,)) for part in ("segmentation", "position")}
         elif feature.default is not None:
@@ -44,12 +44,18 @@ def stored_features(features: Mapping[str, Feature], plan: Plan) -> dict[str, Fe
     return stored
 
 
+def _raw_setting(name: str, feature: Feature) -> bool | str:
+    content = feature.key_contents(name).get(name)
+    return (content.dtype or True) if content and content.raw else False
+
+
 def pack_records(job: Job, framed: Iterable[Binaries], tokens: Counter[str]) -> Iterator[Binaries]:
     """Turn records into packed ones, and count the ids that are stored and dropped in `tokens`."""
     plan, names = job.plan, list(token_features(job.features))
     features = job.load_features(stored_features(job.features, plan))
     records = (parse_example(record) for batch in framed for record in to_bytes(unframe(batch)))
-    examples = ([record[name] for name in names] for record in records)
+    # A packed feature stores ids as its source does, and so can read them.
+    examples = ([features[name].read(name, record) for name in names] for record in records)
     if plan.pack:
         rows: Iterable[dict[str, Any]] = ({names[0]: row} for row in cut_rows(examples, plan.pack, tokens))
     else:

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 from shardwright.registry._util.lazy import np, tf
@@ -16,7 +17,9 @@ from shardwright.registry.dataset.streaming.tf_batching import TfBatcher, take_e
 from shardwright.registry.dataset.streaming.tf_stream import tf_record_stream
 from shardwright.registry.errors import UsageError, short_repr, whole_number
 from shardwright.registry.features import Feature, Key
-from shardwright.registry.features.base import TF_DTYPES
+from shardwright.registry.features.base import TF_DTYPES, Leaf
+from shardwright.registry.features.nested import assemble, pick_leaf
+from shardwright.registry.dataset.streaming.tf_steps import Reader, read_steps
 from shardwright.registry.features.batch import stored_defaults
 from shardwright.registry.features.decoder import check_image_size
 from shardwright.registry.features.fast_paths import batch_reader_tf, has_read_tf, plain_tensor
@@ -75,8 +78,7 @@ class TfReader:
             whole = dataclasses.replace(self, order=dataclasses.replace(order, share=(0, 1)))
             return take_every_nth(whole._epoch(), *order.share)
         records, spec = tf_record_stream(order, self.locate), _dense_spec(self.features)
-        sample = cache(self._sample)
-        read = _example_reader(self.features, sample)
+        read = self._make_example_reader()
         skips = order.on_error == "skip"
         batcher = TfBatcher(self.features, self.padding, self.lengths)
         is_unchanged = not (self.map or self.image_size or self.padding or self.lengths or skips)
@@ -91,13 +93,11 @@ class TfReader:
             ).unbatch()
             examples = parsed.apply(tf.data.experimental.assert_cardinality(order.examples))
             if not all(tensor and tensor.dtype in _AS_PARSED for tensor in plain):
-                examples = _parallel_map(examples, lambda parsed: self._prepare_for_batching(read(parsed), sample))
+                examples = _parallel_map(examples, read)
         elif all(plain):  # Handing a record to a thread costs more than parsing it.
             examples = records.map(lambda one: read(tf.io.parse_single_example(one, spec)))
         else:
-            examples = _parallel_map(
-                records, lambda one: self._prepare_for_batching(read(tf.io.parse_single_example(one, spec)), sample)
-            )
+            examples = _parallel_map(records, lambda one: read(tf.io.parse_single_example(one, spec)))
         if skips:
             examples = examples.ignore_errors(log_warning=True)
         if self.map:
@@ -108,21 +108,45 @@ class TfReader:
             return batcher.batch_by_size(examples, self.batch_size, self.drop_remainder)
         return batcher.add_lengths(examples)
 
-    def _sample(self) -> Mapping[str, Any]:
-        """Read the dataset's first example, which is the same for every split and worker."""
-        manifest = self.order.manifest
-        split = next(name for name, split in manifest.splits.items() if split.examples)
-        stream = RecordStream(Order(manifest, split, on_error=self.order.on_error), self.locate)
-        return next(numpy_reader.examples(stream, self.features, 0))
+    def _make_example_reader(self) -> Reader:
+        """Return a function from parsed keys to an example that is resized and ready to be batched."""
+        leaves = {name: feature.nested_leaves(name) for name, feature in self.features.items()}
+        readers = {path: self._make_leaf_reader(name, path, one) for name in leaves for path, one in leaves[name].items()}
 
-    def _prepare_for_batching(self, example: dict[str, Any], sample: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
+        def read(parsed: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: assemble(leaves[name], lambda path, _: readers[path](parsed)) for name in leaves}
+
+        return read
+
+    def _make_leaf_reader(self, name: str, path: str, leaf: Leaf) -> Reader:
+        feature, sample = leaf.feature, cache(partial(self._sample, name, leaf))
+        size = self.image_size if feature.supports_image_size else None
         is_batched = (self.batch_size or self.batch_tokens) and not self.map
-        for name, feature in self.features.items():
-            if self.image_size and feature.supports_image_size:
-                example[name] = feature.apply_image_size_tf(example[name], self.image_size)
-            elif is_batched:
-                example[name] = feature.ensure_batchable_tf(name, example[name], partial(_sample_of, sample, name))
-        return example
+        decode: Reader = partial(feature.read_tf, path)
+        if not has_read_tf(feature):  # The sample gives the type and the rank.
+            decode = partial(_read_through_numpy, path, feature, _as_array(path, feature, sample()))
+
+        def read(parsed: Mapping[str, Any]) -> Any:
+            if size:
+                return feature.apply_image_size_tf(decode(parsed), size)
+            return feature.ensure_batchable_tf(path, decode(parsed), sample) if is_batched else decode(parsed)
+
+        if not leaf.sequences:
+            return read
+        return partial(read_steps, path, leaf, read, bool(plain_tensor(feature)) and not size)
+
+    def _sample(self, name: str, leaf: Leaf) -> Any:
+        """Read the dataset's first value of a leaf, which is the same for every split and worker."""
+        manifest = self.order.manifest
+        for split in manifest.splits:
+            stream = RecordStream(Order(manifest, split, on_error=self.order.on_error), self.locate)
+            for example in numpy_reader.examples(stream, {name: self.features[name]}, 0):
+                values = [pick_leaf(example[name], leaf)]
+                for _ in leaf.sequences:
+                    values = list(chain.from_iterable(values))
+                if values:
+                    return values[0]
+        return np.zeros([size or 1 for size in leaf.feature.shape_when_read or ()], leaf.feature.dtype_when_read)
 
     def _make_pair_function(self, spec: Any) -> Callable[[Any], Any]:
         if not isinstance(spec, Mapping):
@@ -132,10 +156,6 @@ class TfReader:
         if not isinstance(pair, list | tuple) or len(pair) != 2 or not set(tf.nest.flatten(pair)) <= spec.keys():
             raise UsageError(f"Name the features, as in as_supervised=(INPUTS, TARGETS). There are {', '.join(spec)}.")
         return lambda step: tuple(step[side] if isinstance(side, str) else {n: step[n] for n in side} for side in pair)
-
-
-def _sample_of(sample: Callable[[], Mapping[str, Any]], name: str) -> Any:
-    return sample()[name]
 
 
 def _parallel_map(dataset: Any, function: Callable[[Any], Any]) -> Any:
@@ -168,19 +188,6 @@ def _key_spec(wire: Key, default: Array | None, feature: Feature) -> Any:
         padding = None if wire.kind == "bytes" else feature.padding
         return tf.io.FixedLenSequenceFeature(shape[1:], dtype, allow_missing=True, default_value=padding)
     return tf.io.FixedLenFeature(shape, dtype, None if default is None else default.reshape(shape).tolist())
-
-
-def _example_reader(
-    features: Mapping[str, Feature], sample: Callable[[], Mapping[str, Any]]
-) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
-    """Return a function from parsed keys to values. `sample` gives the type and rank where there is no `read_tf`."""
-    readers: dict[str, Callable[[Mapping[str, Any]], Any]] = {}
-    for name, feature in features.items():
-        if has_read_tf(feature):
-            readers[name] = partial(feature.read_tf, name)
-        else:
-            readers[name] = partial(_read_through_numpy, name, feature, _as_array(name, feature, sample()[name]))
-    return lambda parsed: {name: read(parsed) for name, read in readers.items()}
 
 
 def _batch_reader(features: Mapping[str, Feature]) -> Callable[[Mapping[str, Any]], dict[str, Any]] | None:
