@@ -58,7 +58,9 @@ def batch_reader_tf(name: str, feature: Feature) -> Callable[[Mapping[str, Any]]
 
 def _read_images_tf(name: str, feature: Image, parsed: Mapping[str, Any]) -> Any:
     files = {f"{name}/encoded": parsed[f"{name}/encoded"]}
-    return tf.map_fn(lambda file: feature.read_tf(name, file), files, fn_output_signature=tf.as_dtype(feature.dtype_when_read))
+    return tf.map_fn(
+        lambda file: feature.read_tf(name, file), files, fn_output_signature=tf.as_dtype(feature.dtype_when_read)
+    )
 
 
 def _reads_as(feature: Feature, cls: type[Feature]) -> bool:

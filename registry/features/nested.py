@@ -139,7 +139,7 @@ class _Container(Feature):
 
     def training_texts(self, vocab: Vocab, values: Values) -> list[str]:
         """Return the texts of the leaves that use `vocab`."""
-        parts, texts = _take_apart(self, "", values)[0], []
+        parts, texts = _take_apart(self, "", values)[0], list[str]()
         for path, leaf in self.nested_leaves("").items():
             if vocab in leaf.feature.used_vocabs() and parts[path]:
                 with _naming("", path):
@@ -235,7 +235,7 @@ class Sequence(_Container):
     """Any number of steps, each a value of `feature`. It reads back as their values, stacked.
 
     A Sequence of a dict takes a list of dicts or a dict of lists, and reads as a dict of stacked values. Steps that
-    differ in shape cannot be stacked, so NumPy gives an array of arrays. tf.data gives a RaggedTensor wherever they may.
+    differ in shape cannot be stacked, so NumPy gives an array of arrays. In tf.data, they are a RaggedTensor.
     """
 
     feature: Any
@@ -430,7 +430,7 @@ def _read_leaf(stored: Stored, size: tuple[int, int] | None, path: str, leaf: Le
     levels, tensor = _read_levels(leaf, stored), plain_tensor(feature)
     steps: Any
     if tensor and None not in tensor.shape and not (size and feature.supports_image_size):
-        steps = tensor.typed(stored[path]).reshape(levels[-1].sum(), *tensor.shape)  # type: ignore[arg-type]
+        steps = tensor.typed(stored[path]).reshape(levels[-1].sum(), *tensor.shape)
     else:
         steps = list(map(read, _split_steps(path, leaf, stored, levels)))
     shape = shape or ()

@@ -9,7 +9,7 @@ from typing import Any
 
 from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.features.audio import Audio
-from shardwright.registry.features.base import Feature, format_call
+from shardwright.registry.features.base import Feature, format_call, leaves_of
 from shardwright.registry.features.image import Image
 from shardwright.registry.features.label import Label
 from shardwright.registry.features.mask import Mask
@@ -21,7 +21,9 @@ from shardwright.registry.features.vocabs import vocabs_of
 from shardwright.registry.vocab import Vocab
 
 log = logging.getLogger("shardwright")
-_types: dict[str, type[Feature]] = {cls.__name__: cls for cls in (Audio, Dict, Ids, Image, Label, Mask, Sequence, Sparse, Tensor, Text)}
+_types: dict[str, type[Feature]] = {
+    cls.__name__: cls for cls in (Audio, Dict, Ids, Image, Label, Mask, Sequence, Sparse, Tensor, Text)
+}
 
 
 def type_name(cls: type[Feature]) -> str:
@@ -32,6 +34,12 @@ def type_name(cls: type[Feature]) -> str:
 def register_feature(cls: type[Feature]) -> None:
     """Make a feature class known, so that builds are read through it."""
     _types[type_name(cls)] = cls
+
+
+def register_features_in(features: Mapping[str, Feature]) -> None:
+    """Make the classes of these features known, including those inside a Dict or a Sequence."""
+    for leaf in leaves_of(features).values():
+        register_feature(type(leaf.feature))
 
 
 def check_features(features: Mapping[str, Feature]) -> None:

@@ -13,10 +13,10 @@ from shardwright.registry._util.lazy import np, pa, pc, tf
 from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.features.base import Key, KeyContent, Shape, Stored
 from shardwright.registry.features.checks import StoredColumn, Violation
-from shardwright.registry.features.vocabs import VocabFeature
-from shardwright.registry.records.columns import Array, Column, column, offsets_of, sizes, unpack
 from shardwright.registry.features.raw_ids import RAW_ID_DTYPES, choose_id_dtype, unpack_ids
 from shardwright.registry.features.tensor import Tensor
+from shardwright.registry.features.vocabs import VocabFeature
+from shardwright.registry.records.columns import Array, Column, column, offsets_of, sizes, unpack
 from shardwright.registry.records.values import Values, flatten
 from shardwright.registry.vocab import Encoder, Vocab
 
@@ -69,7 +69,7 @@ class Text(VocabFeature):
 
     def with_vocab_sizes(self, vocab_sizes: Mapping[Vocab, int]) -> Text:
         """Fix the type of raw ids, so that they can be read without the vocabulary."""
-        if self._raw_ids is not True or self.vocab not in vocab_sizes:
+        if self._raw_ids is not True or self.vocab is None or self.vocab not in vocab_sizes:
             return self
         return dataclasses.replace(self, raw=choose_id_dtype(vocab_sizes[self.vocab]))
 

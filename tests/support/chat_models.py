@@ -4,7 +4,23 @@ import json
 import random
 from itertools import pairwise
 
-WORDS = ["the", "cat", "sat", "on", "mat", "yes", "no", "café", "cafe\u0301", "猫", "🙂", "2+2", "a\nb", "[INST]", "user"]
+WORDS = [
+    "the",
+    "cat",
+    "sat",
+    "on",
+    "mat",
+    "yes",
+    "no",
+    "café",
+    "cafe\u0301",
+    "猫",
+    "🙂",
+    "2+2",
+    "a\nb",
+    "[INST]",
+    "user",
+]
 
 LLAMA = r"""{{- bos_token }}
 {%- if tools %}
@@ -139,4 +155,6 @@ def answers(style, messages):
             words = words if turn is messages[-1] else words.split("</think>")[-1].lstrip()
             yield words.replace("e\u0301", "é") + (call and f"<tool_call>{call}</tool_call>").replace("e\u0301", "é")
         else:
-            yield call or {"llama": words.strip(), "gemma": words.strip(), "mistral": " " + words.strip()}.get(style, words)
+            yield call or {"llama": words.strip(), "gemma": words.strip(), "mistral": " " + words.strip()}.get(
+                style, words
+            )

@@ -15,8 +15,8 @@ from shardwright.registry.build.job import Job
 from shardwright.registry.errors import DataError
 from shardwright.registry.features.batch import BadValue, encode_batch
 from shardwright.registry.features.changes import Changes, counting_changes, warn_of_changes
-from shardwright.registry.features.vocabs import token_keys
 from shardwright.registry.features.raw_ids import expand_raw_ids
+from shardwright.registry.features.vocabs import token_keys
 from shardwright.registry.records.columns import Binaries
 from shardwright.registry.records.framing import frame
 from shardwright.registry.records.serialize import serialize_batch
@@ -71,6 +71,7 @@ def encode(job: Job, runner: Runner, generated: Generated) -> dict[str, EncodedS
         for part in generated[plan.generated_by(name)]:
             runs, skipped, changed = part.encoded.get(name, EncodedRuns([], Counter(), Counter()))
             changes.update(changed)
+            changes.update(part.changes if name in generated else None)
             split.parts.append(list(runs))
             split.skipped.update(skipped)
             split.skipped.update(part.skipped if name in generated else None)

@@ -14,15 +14,15 @@ from shardwright.registry.dataset.streaming import numpy_reader
 from shardwright.registry.dataset.streaming.order import Order
 from shardwright.registry.dataset.streaming.stream import RecordStream
 from shardwright.registry.dataset.streaming.tf_batching import TfBatcher, take_every_nth
+from shardwright.registry.dataset.streaming.tf_steps import Reader, read_steps
 from shardwright.registry.dataset.streaming.tf_stream import tf_record_stream
 from shardwright.registry.errors import UsageError, short_repr, whole_number
 from shardwright.registry.features import Feature, Key
 from shardwright.registry.features.base import TF_DTYPES, Leaf
-from shardwright.registry.features.nested import assemble, pick_leaf
-from shardwright.registry.dataset.streaming.tf_steps import Reader, read_steps
 from shardwright.registry.features.batch import stored_defaults
 from shardwright.registry.features.decoder import check_image_size
 from shardwright.registry.features.fast_paths import batch_reader_tf, has_read_tf, plain_tensor
+from shardwright.registry.features.nested import assemble, pick_leaf
 from shardwright.registry.features.padding import Padding
 from shardwright.registry.features.pairs import default_pair
 from shardwright.registry.records.columns import Array
@@ -111,7 +111,9 @@ class TfReader:
     def _make_example_reader(self) -> Reader:
         """Return a function from parsed keys to an example that is resized and ready to be batched."""
         leaves = {name: feature.nested_leaves(name) for name, feature in self.features.items()}
-        readers = {path: self._make_leaf_reader(name, path, one) for name in leaves for path, one in leaves[name].items()}
+        readers = {
+            path: self._make_leaf_reader(name, path, one) for name in leaves for path, one in leaves[name].items()
+        }
 
         def read(parsed: Mapping[str, Any]) -> dict[str, Any]:
             return {name: assemble(leaves[name], lambda path, _: readers[path](parsed)) for name in leaves}
