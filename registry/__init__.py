@@ -7,7 +7,21 @@ from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.catalog import get, load, names, register
 from shardwright.registry.context import Context
 from shardwright.registry.errors import CodeError, DataError, DownloadError, Error, UsageError
-from shardwright.registry.features import Audio, Batch, Feature, Ids, Image, Key, Label, Sparse, Tensor, Text
+from shardwright.registry.features import (
+    Audio,
+    Batch,
+    Dict,
+    Feature,
+    Ids,
+    Image,
+    Key,
+    Label,
+    Mask,
+    Sequence,
+    Sparse,
+    Tensor,
+    Text,
+)
 from shardwright.registry.hooks import hookimpl
 from shardwright.registry.problem import Examples, Problem
 from shardwright.registry.records.example import parse_example, serialize_example, to_example
@@ -30,14 +44,12 @@ from shardwright.registry.vocab import (
 if TYPE_CHECKING:
     from shardwright.registry.build.standalone import generate_files, shuffle_dataset
     from shardwright.registry.dataset.dataset import Dataset
-    from shardwright.registry.features.mask import Mask
     from shardwright.registry.loader.loader import Loader
     from shardwright.registry.loader.mixture import Mixture, mix
 else:  # These bring much of the core with them, which listing problems does not need.
     _ON_FIRST_USE = {
         "Dataset": "dataset.dataset",
         "Loader": "loader.loader",
-        "Mask": "features.mask",
         "Mixture": "loader.mixture",
         "generate_files": "build.standalone",
         "mix": "loader.mixture",
@@ -62,6 +74,7 @@ __all__ = [
     "Context",
     "DataError",
     "Dataset",
+    "Dict",
     "DownloadError",
     "Error",
     "Examples",
@@ -77,6 +90,7 @@ __all__ = [
     "Problem",
     "Runner",
     "SentencePiece",
+    "Sequence",
     "Source",
     "Sparse",
     "Subwords",
