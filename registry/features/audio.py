@@ -24,6 +24,7 @@ _FULL_SCALE = 2**15
 _ARRAY_PEAK = 1.25  # Resampling overshoots by less. An array with a higher peak is at some other scale.
 _EXPECTED = "a file, int16 samples or floats from -1 to 1"
 _CLIPPED = "samples beyond -1 or 1 were clipped. To keep them, lower the volume first, or use a Tensor."
+_MAY_BE_CUT = "the Ogg file has no end marker, so it may be cut short. Compare it with its source."
 _ROUNDED = "samples were rounded to 16 bits. To keep them exactly, use a Tensor of float32, or of the file's bytes."
 
 
@@ -79,6 +80,7 @@ class Audio(Feature):
 
     def _convert(self, name: str, sound: Sound) -> Array:
         samples = sound.samples
+        report_change(name, _MAY_BE_CUT, sound.may_be_cut)
         if self.downmix and samples.ndim == 2 and samples.shape[1] > 1:
             if 0 < len(samples) <= 8 < samples.shape[1]:
                 raise DataError(f"expected (samples, channels), got {samples.shape}; transpose it")

@@ -28,21 +28,21 @@ class Sound(NamedTuple):
     samples: Array
     sample_rate: int
     is_lossy: bool
+    may_be_cut: bool = False  # An Ogg stream with no end marker, as some recorders leave it.
 
 
 def read_audio(data: bytes) -> Sound:
     """Decode a whole WAV, FLAC, Ogg or MP3 file, or raise DataError. All but 16-bit WAV need the `audio` extra."""
     if _CHUNKED.match(data):
         data = _check_chunks(data)
-    elif data.startswith(b"OggS"):
-        _check_pages(data)
     with suppress(wave.Error, EOFError, RuntimeError), wave.open(io.BytesIO(data)) as file:
         if file.getsampwidth() == 2 and file.getframerate():
             frames = file.readframes(file.getnframes())
             if len(frames) == file.getnframes() * file.getnchannels() * 2:
                 samples = np.frombuffer(frames, np.int16).reshape(-1, file.getnchannels())
                 return Sound(samples, file.getframerate(), False)
-    sound = _read_with_soundfile(data)
+    may_be_cut = data.startswith(b"OggS") and not _check_pages(data)
+    sound = _read_with_soundfile(data)._replace(may_be_cut=may_be_cut)
     if not (peak := np.abs(sound.samples).max(initial=0)) <= _PEAK:
         raise DataError(f"expected floats from -1 to 1, but the file's samples reach {peak:g}; scale them first")
     return sound
@@ -102,11 +102,12 @@ def _check_chunks(data: bytes) -> bytes:
     raise DataError(f"the {'AIFF' if data.startswith(b'FORM') else 'WAV'} file is cut short")
 
 
-def _check_pages(data: bytes) -> None:
-    """Reject an Ogg file whose last page is incomplete, or does not end its stream."""
+def _check_pages(data: bytes) -> bool:
+    """Reject an Ogg file whose last page is incomplete. Return whether that page is marked as the end."""
     at, is_last = 0, False
     while data.startswith(b"OggS", at) and at + 27 <= len(data):
         is_last, body = bool(data[at + 5] & 4), at + 27 + data[at + 26]
         at = body + sum(data[at + 27 : body])
-    if at > len(data) or not is_last:
+    if at > len(data) or (at < len(data) and not is_last):
         raise DataError("the Ogg file is cut short")
+    return is_last

@@ -134,3 +134,10 @@ def test_a_flac_from_a_pipe_is_read_whole():
     data = bytearray(sound_file(tone(8000), 8000, "FLAC"))
     data[22:26] = bytes(4)  # The number of samples, where 0 is unknown.
     assert np.allclose(round_trip(Audio(8000), bytes(data))[0], tone(8000)[:, 0], atol=1e-4)
+
+
+@pytest.mark.full
+def test_an_ogg_without_its_last_page_is_reported():
+    data = sound_file(np.random.RandomState(0).uniform(-0.3, 0.3, 80000), 8000, "OGG")
+    samples, changes = round_trip(Audio(8000), data[: data.rindex(b"OggS")])
+    assert 0 < len(samples) < 80000 and "no end marker" in changes

@@ -53,6 +53,23 @@ def test_every_mode_reads_back_equal_or_is_laid_on_white(kind, mode):
     assert ("laid on white" in changes) == ("A" in mode)
 
 
+@pytest.mark.parametrize(
+    ("kind", "mode", "options"),
+    [
+        *[("JPEG", mode, {"progressive": progressive}) for mode in ("L", "RGB", "CMYK") for progressive in (0, 1)],
+        ("MPO", "RGB", {"save_all": True, "append_images": [RGBA.convert("RGB")]}),
+        *[(kind, mode, {}) for kind in ("WEBP", "AVIF") for mode in ("RGB", "RGBA")],
+    ],
+)
+def test_lossy_files_read_as_pillow_decodes_them(kind, mode, options):
+    if kind == "AVIF" and ".avif" not in Pillow.registered_extensions():
+        pytest.skip("This Pillow has no AVIF")
+    data = saved(RGBA.convert(mode), kind, **options)
+    wanted = np.atleast_3d(Pillow.open(io.BytesIO(data)).convert("RGB" if mode == "CMYK" else mode))
+    pixels, changes = round_trip(Image(), data)
+    assert np.abs(pixels.astype(int) - wanted).mean() <= (5 if mode == "CMYK" else 0) and not changes
+
+
 @pytest.mark.parametrize("channels", [1, 3])
 def test_a_black_shape_on_a_transparent_background_stays_visible(channels):
     shape = np.zeros((4, 4, 4), np.uint8)
