@@ -281,7 +281,8 @@ def _decode_stream(data: bytes, name: str) -> Generator[_Frame, None, None]:
 
 
 def _stream_pixels(frame: Any, turns: int) -> Array:
-    return np.rot90(frame.to_ndarray(format="rgb24"), turns)
+    pixels: Array = frame.to_ndarray(format="rgb24")
+    return np.rot90(pixels, turns)
 
 
 def _decode_images(data: bytes, name: str) -> Generator[_Frame, None, None]:

@@ -11,6 +11,7 @@ import numpy as np
 from shardwright.plugins.report.stats import distribution
 
 _BINS, _MAX_BARS, _TOP_CLASSES = 48, 20, 12
+_MAX_LINES, _MAX_POINTS = 16, 200
 
 
 class HistogramChart(NamedTuple):
@@ -76,3 +77,28 @@ def layout_bars(labels: Mapping[str, Mapping[str, int]]) -> BarChart:
     ]
     absent = {split: [name for name in names if not counts[name]] for split, counts in labels.items()}
     return BarChart(rows, len(names) - len(drawn), {split: each for split, each in absent.items() if each})
+
+
+class Lines(NamedTuple):
+    """A line chart, 100 wide and 100 high."""
+
+    points: list[str]  # Of each line, for an SVG polyline.
+    low: float
+    high: float
+
+
+def layout_lines(steps: Any) -> Lines | None:
+    """Lay out a line for each number of a step. Return None unless the steps are floats of one small shape."""
+    try:
+        values = np.array(steps)
+    except ValueError:  # The steps differ in shape.
+        return None
+    if values.dtype.kind != "f" or values.ndim not in (1, 2) or len(values) < 2 or not 0 < values[0].size <= _MAX_LINES:
+        return None
+    low, high = float(values.min()), float(values.max())
+    heights = (values.reshape(len(values), -1) - low) / (high - low) if high > low else np.full((2, 1), 0.5)
+    shown = np.linspace(0, len(heights) - 1, min(len(heights), _MAX_POINTS)).round().astype(int)
+    points = [
+        " ".join(f"{100 * at / (len(line) - 1):.1f},{100 - 100 * line[at]:.1f}" for at in shown) for line in heights.T
+    ]
+    return Lines(points, low, high)

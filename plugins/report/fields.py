@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -18,13 +18,14 @@ _SAMPLE_SIZE = 50  # How many values of a key are inspected to find its role.
 
 @dataclass(frozen=True)
 class ReportField:
-    """A feature, or a key of files that have no manifest."""
+    """A feature, a leaf of a nested feature, or a key of files that have no manifest."""
 
     name: str
     column: str  # The Example key that holds its values.
     role: Role
     content: KeyContent | None = None  # What the feature says about that key.
     is_prose: bool = False  # Text in sentences, rather than names or ids.
+    sequence: str | None = None  # The path of the outermost Sequence around it.
 
     @property
     def encoder(self) -> Encoder | None:
@@ -32,19 +33,25 @@ class ReportField:
         return self.content.encoder if self.content and self.role == "ids" else None
 
 
+def find_leaves(features: Mapping[str, Feature]) -> dict[str, Any]:
+    """Return what is inside each Dict and Sequence, and each other feature, by path."""
+    return {path: leaf for name, feature in features.items() for path, leaf in feature.nested_leaves(name).items()}
+
+
 def find_fields(features: Mapping[str, Feature], columns: Mapping[str, pa.Array]) -> dict[str, ReportField]:
-    """Return a field for each feature, or else for each key. One with no values in this batch may be omitted."""
+    """Return a field for each leaf, or else for each key. One with no values in this batch may be omitted."""
     fields = {}
-    for name, feature in (features or dict.fromkeys(columns)).items():
+    for name, leaf in (find_leaves(features) or dict.fromkeys(columns)).items():
+        feature, sequence = (leaf.feature, next(iter(leaf.sequences), None)) if leaf else (None, None)
         key = next(iter(feature.keys(name))) if feature else name
         content = feature.key_contents(name).get(key) if feature else None
         if role := _declared_role(content):
-            fields[name] = ReportField(name, key, role, content)
+            fields[name] = ReportField(name, key, role, content, sequence=sequence)
         elif key in columns and len(items := columns[key].flatten()):
             role = "int64" if pa.types.is_integer(items.type) else "float" if pa.types.is_floating(items.type) else None
             values = [] if role else items[:_SAMPLE_SIZE].to_pylist()
             role = role or _role_of_bytes(values, content)
-            fields[name] = ReportField(name, key, role, content, role == "text" and _is_prose(values))
+            fields[name] = ReportField(name, key, role, content, role == "text" and _is_prose(values), sequence)
     return fields
 
 
@@ -75,7 +82,7 @@ def choose_key(fields: Mapping[str, ReportField], names: Sequence[str], requeste
             )
     choices = (
         list(dict.fromkeys(requested)),
-        [name for name, field in fields.items() if field.role in ("image", "audio")],
+        [name for name, field in fields.items() if field.role in ("image", "audio", "video")],
         [name for name, field in fields.items() if field.role == "ids" or field.is_prose],
         [name for name in names if name not in fields or fields[name].role != "label"],
     )

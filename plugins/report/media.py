@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
+from PIL import Image
 
 from shardwright.registry import DataError
 from shardwright.registry.plugin_api import media_info, open_image
 
-_LONGEST_SIDE, _SMALL_SIDE, _MAX_PIXELS = 480, 96, 50_000_000
+_SMALL_SIDE, _MAX_PIXELS = 96, 50_000_000
 _MAX_BOXES = 100
 _MAX_SECONDS, _MAX_SOUND_BYTES, _WAVE_COLUMNS = 10, 2**19, 120
 
@@ -24,7 +25,13 @@ class Thumbnail(NamedTuple):
 
     url: str
     is_small: bool
-    aspect: float  # Width over height, clamped to suit the layout.
+    width: int  # Of the original.
+    height: int
+
+    @property
+    def aspect(self) -> float:
+        """Width over height, clamped to suit the layout."""
+        return min(max(self.width / self.height, 0.5), 3)
 
 
 class BoxOverlay(NamedTuple):
@@ -45,7 +52,7 @@ class AudioClip(NamedTuple):
     peaks: list[float]  # From 0 to 1.
 
 
-def make_thumbnail(data: bytes) -> Thumbnail | None:
+def make_thumbnail(data: bytes, longest_side: int) -> Thumbnail | None:
     """Return a thumbnail, or None if the image is unreadable or too large."""
     info = media_info(data)
     if "width" not in info or info["width"] * info["height"] > _MAX_PIXELS:
@@ -54,15 +61,22 @@ def make_thumbnail(data: bytes) -> Thumbnail | None:
         picture = open_image(data)
     except DataError:
         return None
+    if picture.mode.startswith("I"):  # 16-bit images seldom fill their range.
+        samples = np.asarray(picture, float)
+        picture = Image.fromarray(((samples - samples.min()) * 255 / max(np.ptp(samples), 1)).astype(np.uint8))
     is_small = max(picture.size) <= _SMALL_SIDE
     kind = "png" if is_small or picture.has_transparency_data else "jpeg"
     picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
-    picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    picture.thumbnail((longest_side, longest_side))
     picture.info = {}
     picture.save(output := io.BytesIO(), kind, quality=80)
-    return Thumbnail(
-        _data_url(f"image/{kind}", output.getvalue()), is_small, min(max(picture.width / picture.height, 0.5), 3)
-    )
+    return Thumbnail(data_url(f"image/{kind}", output.getvalue()), is_small, info["width"], info["height"])
+
+
+def fit_size(height: int, width: int, longest_side: int) -> tuple[int, int]:
+    """Return the (height, width) that an image shrinks to."""
+    scale = min(1, longest_side / max(height, width))
+    return max(1, round(height * scale)), max(1, round(width * scale))
 
 
 def find_boxes(values: Mapping[str, Any], width: int, height: int) -> tuple[list[BoxOverlay], str]:
@@ -110,8 +124,9 @@ def make_clip(data: bytes) -> AudioClip | None:
     peaks = []
     if params.sampwidth == 2 and len(samples := np.abs(np.frombuffer(frames, np.int16).astype(float))) >= _WAVE_COLUMNS:
         peaks = [float(part.max() / max(samples.max(), 1)) for part in np.array_split(samples, _WAVE_COLUMNS)]
-    return AudioClip(_data_url("audio/wav", output.getvalue()), peaks)
+    return AudioClip(data_url("audio/wav", output.getvalue()), peaks)
 
 
-def _data_url(kind: str, data: bytes) -> str:
+def data_url(kind: str, data: bytes) -> str:
+    """Return a URL that holds the data, given its media type."""
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"

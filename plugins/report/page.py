@@ -14,9 +14,12 @@ from shardwright.plugins.report.analysis import Analysis
 from shardwright.plugins.report.cards import Card, read_cards
 from shardwright.plugins.report.charts import layout_bars, layout_histogram
 from shardwright.plugins.report.duplicates import RecordRef
+from shardwright.plugins.report.fields import find_leaves
 from shardwright.registry.plugin_api import Target, escape_controls, format_size, join_truncated, pluralize
 
 _MAX_CHARTS = 24  # Of each kind. For a very wide table, --json has the rest.
+# How many samples, and how many duplicates, each layout shows of a split.
+_CARD_LIMITS = {"icons": (24, 6), "photos": (8, 4), "strips": (4, 2), "sounds": (6, 3), "texts": (3, 3)}
 
 
 def render(target: Target, analysis: Analysis) -> str:
@@ -45,7 +48,7 @@ def render(target: Target, analysis: Analysis) -> str:
         **analysis.summary,
         about=manifest.problem if manifest else {},
         skipped={name: split.skipped for name, split in manifest.splits.items()} if manifest else {},
-        described=target.describe_features(),
+        described=_describe_fields(target),
         layout=layout,
         balances=list(_class_charts(analysis))[:_MAX_CHARTS],
         histograms=list(_length_charts(analysis))[:_MAX_CHARTS],
@@ -53,20 +56,30 @@ def render(target: Target, analysis: Analysis) -> str:
     )
 
 
+def _describe_fields(target: Target) -> dict[str, str]:
+    described = target.describe_features()
+    for path, leaf in find_leaves(target.features).items():
+        described.setdefault(path, "sequence of " * len(leaf.sequences) + leaf.feature.describe_type({}))
+    return described
+
+
 def _choose_layout(analysis: Analysis) -> str:
     """Choose how to lay out examples from the kind of data that they hold."""
     features = analysis.summary["features"].values()
-    if images := [feature["lengths"] for feature in features if feature["kind"] == "image"]:
+    fields = analysis.fields.values()
+    if any(field.role == "video" or (field.role == "image" and field.sequence) for field in fields):
+        return "strips"
+    if images := [feature["lengths"] for feature in features if feature["kind"] in ("image", "mask")]:
         widest = max((split["max"] for image in images for split in image.get("width", {}).values()), default=0)
-        has_text = any(field.role == "ids" or field.is_prose for field in analysis.fields.values())
+        has_text = any(field.role == "ids" or field.is_prose for field in fields)
         return "icons" if 0 < widest <= 96 and len(images) == 1 and not has_text else "photos"
     return "sounds" if any(feature["kind"] == "audio" for feature in features) else "texts"
 
 
 def _example_cards(target: Target, analysis: Analysis, layout: str) -> dict[str, Any]:
     splits, duplicates = list(target.splits), analysis.duplicates
-    limit, duplicate_limit = {"icons": (24, 6), "photos": (8, 4), "sounds": (6, 3), "texts": (3, 3)}[layout]
-    candidates = limit if layout in ("photos", "sounds") else None  # Those are slow to prepare.
+    limit, duplicate_limit = _CARD_LIMITS[layout]
+    candidates = limit if layout in ("photos", "strips", "sounds") else None  # Those are slow to prepare.
     samples = {splits[number]: refs[:candidates] for number, refs in sorted(duplicates.samples.items())}
     repeated = {splits[n]: refs[:duplicate_limit] for n, refs in sorted(duplicates.most_repeated.items()) if refs}
     leaked = {

@@ -33,7 +33,10 @@ class FieldStats:
         role = self.field.role
         column = columns[self.field.column]
         items = column.flatten()
-        self._count("tokens" if role == "ids" else "values", np.diff(column.offsets.to_numpy()))
+        if self.field.sequence and (steps := columns.get(f"{self.field.sequence}/row_lengths")) is not None:
+            self._count("steps", steps.flatten().to_numpy())
+        if role == "ids" or not self.field.sequence:
+            self._count("tokens" if role == "ids" else "values", np.diff(column.offsets.to_numpy()))
         if not len(items):
             return
         if role == "ids":
@@ -48,6 +51,8 @@ class FieldStats:
             height, width = self.field.content.size_keys
             for unit, key in (("width", width), ("height", height)):
                 self._count(unit, columns[key].flatten().to_numpy())
+            if role == "video" and (frames := columns.get(f"{self.field.name}/frames")) is not None:
+                self._count("frames", frames.flatten().to_numpy())
         elif role == "image":
             images = list(map(media_info, items.to_pylist()))
             for unit in ("width", "height"):

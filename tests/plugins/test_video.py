@@ -140,5 +140,5 @@ def test_a_build_keeps_the_file_and_reads_alike_everywhere(tmp_path):
     assert all(np.array_equal(in_tf[name], batch[name]) for name in batch)
     small = next(iter(data.as_tf_dataset(batch_size=2, shuffle=False, image_size=(12, 16))))["few"]
     loaded = registry.Loader(data["train"], batch_size=2, shuffle=False, image_size=(12, 16))[0]["few"]
-    assert small.shape == (2, 3, 12, 16, 3) and np.abs(loaded.astype(int) - small).max() <= 1
+    assert small.shape == (2, 3, 12, 16, 3) and np.abs(loaded.astype(int) - small.numpy()).max() <= 1
     assert "frames: 10" in shardwright("show", "toy", "--data-dir", tmp_path / "data").stdout

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 from shardwright import registry
+from shardwright.plugins.video import Video
 from shardwright.registry import Audio, Image, Label, Tensor, Text, Tokens
+from shardwright.registry.plugin_api import open_image
 from support.builds import problem_of
+from support.images import moving_square, noise, video_of
 from support.inspecting import build_reviews, reviews, run, write_examples
 
 pytestmark = pytest.mark.full
@@ -118,3 +121,57 @@ def test_coco(report, shared):
     page = report("coco_detection")
     assert page.locator("#samples img").count() == 16
     assert "person" in page.locator("#samples .box b").all_text_contents()
+
+
+def shown_colour(picture, x, y):
+    """The colour on the screen at a fraction of an element's width and height."""
+    pixels = np.array(open_image(picture.screenshot()).convert("RGB"), int)
+    return pixels[int(y * len(pixels)), int(x * pixels.shape[1])]
+
+
+def test_a_mask_is_drawn_over_its_image(report):
+    ids = np.zeros((150, 200), np.uint8)
+    ids[:75, 100:] = 1
+    features = {"image": Image(), "mask": registry.Mask(["background", HOSTILE, "absent"])}
+    problem_of([{"image": np.full((150, 200, 3), 128, np.uint8), "mask": ids}], features=features).generate_data()
+    page = report("toy")
+    picture = page.locator("#samples .picture")
+    assert np.ptp(shown_colour(picture, 0.75, 0.25)) > 50
+    assert all(np.allclose(shown_colour(picture, x, y), 128, atol=2) for x, y in ((0.25, 0.25), (0.75, 0.75)))
+    assert page.locator("#samples .legend .chip").all_inner_texts() == [HOSTILE]
+
+
+def test_instance_masks_get_a_colour_each(report):
+    masks = np.zeros((2, 100, 200), bool)
+    masks[0, :, :100] = masks[1, :, 100:] = True
+    features = {"image": Image(), "objects": registry.Sequence({"mask": registry.Mask()})}
+    example = {"image": np.full((100, 200, 3), 128, np.uint8), "objects": {"mask": masks}}
+    problem_of([example], features=features).generate_data()
+    picture = report("toy").locator("#samples .picture")
+    assert np.abs(shown_colour(picture, 0.25, 0.5) - shown_colour(picture, 0.75, 0.5)).max() > 50
+
+
+def test_a_16_bit_image_is_not_shown_as_white(report):
+    ramp = np.arange(1000, 3000, 10, dtype=np.uint16)[None].repeat(100, 0)
+    problem_of([{"image": ramp}], features={"image": Image(bits=16)}).generate_data()
+    assert np.allclose(shown_colour(report("toy").locator("#samples .picture"), 0.5, 0.5), 128, atol=6)
+
+
+def test_a_video_is_shown_as_frames(report):
+    problem_of([{"clip": video_of(moving_square(11))}], features={"clip": Video(2)}).generate_data()
+    page = report("toy")
+    assert page.inner_text("#samples .name") == "clip: 11 frames of 64 × 48"
+    assert page.locator("#samples figcaption").all_inner_texts() == ["0", "2", "4", "6", "8", "10"]
+
+
+def test_an_episode_is_shown_as_frames_and_curves(report):
+    step = {"camera": Image(), "mask": registry.Mask(), "action": Tensor("float32", (3,))}
+    examples = [
+        {"steps": {"camera": frames, "mask": frames[..., 0] == 220, "action": noise(len(frames), 3) / 255}}
+        for frames in (moving_square(3), moving_square(20), moving_square(0))
+    ]
+    problem_of(examples, features={"steps": registry.Sequence(step)}).generate_data()
+    page = report("toy")
+    assert page.locator("#samples figure img + .mask").count() == 3 + 6
+    assert page.locator("#samples polyline").count() == 2 * 3
+    assert "steps per example" in page.inner_text("#figures")
