@@ -15,7 +15,7 @@ from shardwright.registry.cli.flags import json_flag, target_flags
 from shardwright.registry.cli.output import escape_controls, pluralize, print_fields
 from shardwright.registry.cli.target import open_target
 from shardwright.registry.errors import DataError, UsageError
-from shardwright.registry.inspect.display import decode_record, format_value, stored_values
+from shardwright.registry.inspect.display import decode_record, flatten_fields, format_value, stored_values
 from shardwright.registry.inspect.target import Target
 from shardwright.registry.records.example import parse_example
 from shardwright.registry.records.reader import DamagedRecord, read_blocks
@@ -67,7 +67,7 @@ def show(
                 print()
             which = f"example {shown:,}" if index is None else f"index {first + shown - 1:,}"
             print(escape_controls(f"{source}: {which}{total}"))
-            print_fields((name, format_value(value, _MAX_CHARACTERS)) for name, value in example.items())
+            print_fields((name, format_value(value, _MAX_CHARACTERS)) for name, value in flatten_fields(example))
     if count and not shown and index is not None:
         raise UsageError(f"{target.name} has no index {index} in {split}. `shardwright info` counts its examples.")
     if count and not shown:

@@ -18,7 +18,7 @@ from shardwright.registry.dataset.opened import OpenSplit
 from shardwright.registry.dataset.positions import Positions
 from shardwright.registry.errors import DataError, UsageError
 from shardwright.registry.records.columns import Array
-from shardwright.registry.records.framing import FOOTER, HEADER, check_frame
+from shardwright.registry.records.framing import unframe_checked
 from shardwright.registry.records.parse import BadRecord
 from shardwright.registry.records.reader import Block, DamagedRecord, file_blocks, read_blocks
 
@@ -61,14 +61,17 @@ class RecordFetcher:
         self.check_readable()
         places = list(map(self.positions.find, positions))
         read = self._read_cached if self._cache else self._read_remote if self._is_remote else self._read_local
-        frames = read(places)
-        for row, frame in enumerate(frames):
-            if reason := check_frame(frame):
+        records: list[bytes] = []
+        for frame in read(places):
+            try:
+                records.append(unframe_checked(frame))
+            except DataError as error:
+                row, reason = len(records), str(error)
                 if self._cache:
                     storage.delete(self._cache.path(self._split.shards[places[row][0]]))
-                    reason += f" in the cache {self._cache.folder}. That copy is now deleted; try again first"
-                raise DamagedRecord(*self.locate(positions[row]), reason)
-        return [frame[HEADER:-FOOTER] for frame in frames]
+                    reason += f" in the cache {self._cache.folder}. That copy is now deleted, so try again first"
+                raise DamagedRecord(*self.locate(positions[row]), reason) from None
+        return records
 
     def locate(self, position: int) -> tuple[str, int]:
         """Return the file and offset of a record."""

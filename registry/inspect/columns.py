@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from shardwright.registry._util.lazy import np
 from shardwright.registry.errors import DataError
 from shardwright.registry.records.columns import Column
 from shardwright.registry.records.example import STEPS, kind_of_array, parse_sequence_example, serialize_example
-from shardwright.registry.records.parse import parse_batch
+from shardwright.registry.records.parse import filling_prefix, parse_batch
 from shardwright.registry.records.reader import Block, DamagedRecord, read_blocks
 
 STEP_SIZES = " (values a step)"  # A feature list is two columns: all its steps end to end, and their sizes.
@@ -49,17 +48,10 @@ def read_columns(
 
 
 def _parse(records: list[bytes]) -> dict[str, Column]:
-    if all(map(bytes.startswith, records, map(_example_prefix, map(len, records)))):
+    # A first field that fills its record leaves no room for feature lists.
+    if all(map(bytes.startswith, records, map(filling_prefix, map(len, records)))):
         return parse_batch(records)
     return parse_batch(list(map(_flatten, records)))
-
-
-@lru_cache(maxsize=2**14)
-def _example_prefix(size: int) -> bytes:
-    """Return how a message of `size` bytes starts if its first field fills it, leaving no room for feature lists."""
-    width = next(width for width in range(1, 7) if size - 1 - width < 128**width)
-    length = size - 1 - width
-    return b"\x0a" + bytes((length >> 7 * place) & 127 | 128 * (place < width - 1) for place in range(width))
 
 
 def _flatten(record: bytes) -> bytes:

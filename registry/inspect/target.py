@@ -18,6 +18,7 @@ from shardwright.registry.dataset.layout import MANIFEST_SUFFIX, Layout
 from shardwright.registry.dataset.opened import OpenSplit
 from shardwright.registry.errors import DataError, DownloadError, UsageError, join_truncated, no_such
 from shardwright.registry.features import Feature
+from shardwright.registry.features.raw_ids import expand_raw_ids
 from shardwright.registry.features.schema import describe_features
 from shardwright.registry.inspect.columns import read_columns
 from shardwright.registry.inspect.display import decode_record, stored_values
@@ -170,6 +171,7 @@ class Target:
         dataset = self.dataset
         validator = Validator.of(dataset) if dataset else _TypeChecker()
         expected = {dataset.locate(shard.file): shard.examples for shard in dataset.manifest.shards} if dataset else {}
+        features = dataset.features if dataset else {}
         opened = {
             name: OpenSplit(Layout(dataset.data_dir, dataset.name), dataset.manifest, name)
             for name in splits
@@ -185,7 +187,7 @@ class Target:
                         row, reason = min(violations.items())
                         raise DamagedRecord(file, offsets[row], reason)
                     count += len(offsets)
-                    yield ColumnBatch(name, file, offsets, columns)
+                    yield ColumnBatch(name, file, offsets, expand_raw_ids(features, columns))
                 if expected.get(file, count) != count:
                     raise DataError(f"{file} has {count:,} records, not {expected[file]:,}. Rebuild the dataset.")
 

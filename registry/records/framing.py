@@ -8,6 +8,7 @@ from functools import lru_cache
 from fastcrc.crc32 import iscsi as crc32c
 
 from shardwright.registry._util.lazy import np, pc
+from shardwright.registry.errors import DataError
 from shardwright.registry.records.columns import Array, Binaries, binaries, for_each_size, sizes, to_bytes
 from shardwright.registry.records.serialize import check_size, concatenate
 
@@ -47,16 +48,16 @@ def length_in(header: bytes) -> int:
     return length if header == header_for(length) else -1
 
 
-def check_frame(framed: bytes) -> str | None:
-    """Return what is wrong with bytes that should be exactly one framed record, if anything."""
-    length = length_in(framed[:HEADER])
+def unframe_checked(framed: bytes) -> bytes:
+    """Return the record in bytes that the index gives as one frame, or raise DataError."""
+    length, record = length_in(framed[:HEADER]), framed[HEADER:-FOOTER]
     if length < 0:
-        return "the record's length fails its CRC, or the index is damaged"
+        raise DataError("the record's length fails its CRC, or the index is damaged")
     if HEADER + length + FOOTER != len(framed):
-        return "the record does not have the length that the index gives it"
-    if _masked_crc(framed[HEADER:-FOOTER]) != framed[-FOOTER:]:
-        return "the record fails its CRC"
-    return None
+        raise DataError("the record does not have the length that the index gives it")
+    if _masked_crc(record) != framed[-FOOTER:]:
+        raise DataError("the record fails its CRC")
+    return record
 
 
 def _masked_crc(data: bytes) -> bytes:

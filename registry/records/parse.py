@@ -2,21 +2,28 @@
 
 NumPy walks all the records in step, and knows only the layout that protobuf writes. A batch with anything else in it
 (unknown fields, repeated keys, unpacked numbers, damage) is first rewritten, or refused, by protobuf's own parser.
+A small batch, such as a training step's, is first tried in plain Python, on the guess that its records are alike.
 """
 
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import repeat
+from operator import add
 from typing import NamedTuple
 
 from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError
-from shardwright.registry.records.columns import Array, Binaries, Column, Kind, binaries, contents, offsets_of, to_bytes
+from shardwright.registry.records.columns import Array, Binaries, Column, Kind, binaries, column, contents, offsets_of, to_bytes
 from shardwright.registry.records.example import _parse
 from shardwright.registry.records.serialize import LIST_TAGS
 
 _FIRST, _SECOND = 0x0A, 0x12  # The tags of a message's first two fields, where those have a length.
 _KINDS = {tag[0]: kind for kind, tag in LIST_TAGS.items()}
+_SMALL_BATCH = 512  # Up to this many records, NumPy's cost for each call outweighs Python's for each record.
+_VARINTS_AT_ONCE = 2**14  # So that the arrays stay in the processor's cache.
 _FEW = 16  # For fewer ranges than this, a step in NumPy costs more than plain Python.
 
 
@@ -55,12 +62,84 @@ def parse_batch(records: Sequence[bytes] | Binaries, keys: Container[str] | None
     The values are those of `parse_example`. A record that is not an Example, or whose values at a key have another type
     than earlier records', raises BadRecord. An empty list fits any type. With `keys`, other keys are not parsed.
     """
+    if isinstance(records, list) and 0 < len(records) <= _SMALL_BATCH:
+        with suppress(_Unusual):
+            return _columns_of_alike(records, keys)
     batch = records if isinstance(records, pa.Array) else pa.array(records, pa.large_binary())
     try:
         return _columns(batch, keys, is_rewritten=False)
     except _Unusual:
         rewritten = [_rewrite(row, record) for row, record in enumerate(to_bytes(batch))]
         return _columns(pa.array(rewritten, pa.large_binary()), keys, is_rewritten=True)
+
+
+def _columns_of_alike(records: list[bytes], wanted: Container[str] | None) -> dict[str, Column]:
+    """Parse records that have the same keys in the same order, each with one string or one run of packed numbers.
+
+    All bytes before such a value follow from its key, type and size, so they are compared and not parsed.
+    """
+    sizes = list(map(len, records))
+    prefixes = list(map(filling_prefix, sizes))
+    _expect(set(map(type, records)) == {bytes} and all(map(bytes.startswith, records, prefixes)))
+    ats, found = list(map(len, prefixes)), {}
+    while ats[0] < sizes[0]:
+        key, tag = _peek_entry(records[0], ats[0])
+        heads = [record[at : at + 5] for record, at in zip(records, ats, strict=True)]
+        expected, entry_sizes = zip(*map(_entry_prefix, repeat(key), repeat(tag), heads), strict=True)
+        _expect(key not in found and all(map(bytes.startswith, records, expected, ats)))
+        found[key] = tag, map(add, ats, map(len, expected)), (ats := list(map(add, ats, entry_sizes)))
+    _expect(ats == sizes and bool(found))
+    columns = {}
+    for key, (tag, starts, ends) in sorted(found.items()):
+        if wanted is None or key in wanted:
+            values = [record[start:end] for record, start, end in zip(records, starts, ends, strict=True)]
+            data, offsets = np.frombuffer(b"".join(values), np.uint8), offsets_of(list(map(len, values)))
+            if _KINDS[tag] == "bytes":
+                columns[key] = column(binaries(data, offsets))
+            else:
+                columns[key] = column(*_numbers(_KINDS[tag], data, offsets))
+    return columns
+
+
+@lru_cache(maxsize=2**14)
+def filling_prefix(size: int, tag: int = _FIRST) -> bytes:
+    """Return how `size` bytes start if one field fills them: with its tag and its length."""
+    width = next(width for width in range(1, 7) if size - 1 - width < 128**width)
+    length = size - 1 - width
+    return bytes([tag, *((length >> 7 * place) & 127 | 128 * (place < width - 1) for place in range(width))])
+
+
+def _peek_entry(record: bytes, at: int) -> tuple[str, int]:
+    """Return the key and the list's tag of the entry at `at`. They are only a guess, until its prefix is compared."""
+    try:
+        size, at = _read_length(record, _read_length(record, at)[1])
+        key, tag = record[at : at + size].decode(), record[_read_length(record, at + size)[1]]
+    except (IndexError, UnicodeDecodeError):
+        raise _Unusual from None
+    _expect(size < 128 and tag in _KINDS)
+    return key, tag
+
+
+@lru_cache(maxsize=2**15)
+def _entry_prefix(key: str, tag: int, head: bytes) -> tuple[bytes, int]:
+    """Return all that precedes the value of an entry which begins with `head`, and the entry's size."""
+    length, start = _read_length(head, 0)
+    name = key.encode()
+    prefix = bytes([_FIRST, *head[1:start], _FIRST, len(name)]) + name
+    for inner in (_SECOND, tag, _FIRST):
+        prefix += filling_prefix(start + length - len(prefix), inner)
+    _expect(len(prefix) <= start + length)
+    return prefix, start + length
+
+
+def _read_length(data: bytes, at: int) -> tuple[int, int]:
+    """Return the length of the field whose tag is at `at`, and where its content starts."""
+    length = 0
+    for place, byte in enumerate(data[at + 1 : at + 5]):
+        length |= (byte & 127) << 7 * place
+        if byte < 128:
+            return length, at + place + 2
+    raise _Unusual
 
 
 def _rewrite(row: int, record: bytes) -> bytes:
@@ -124,17 +203,45 @@ def _items(kind: Kind, data: Array, lists: _Ranges) -> tuple[pa.Array, Array]:
     if kind == "bytes":
         items = _repeated(data, lists)
         return items.copy_from(data), np.diff(np.searchsorted(items.starts, lists.starts), append=len(items.starts))
-    packed, offsets = contents(_only_field(data, lists, _FIRST).copy_from(data))
-    _expect(np.diff(offsets) > 0)
+    items, offsets = _numbers(kind, *contents(_only_field(data, lists, _FIRST).copy_from(data)))
+    return items, np.diff(offsets)
+
+
+def _numbers(kind: Kind, packed: Array, offsets: Array) -> tuple[pa.Array, Array]:
+    """Unpack runs of numbers, and convert their offsets from bytes to numbers."""
+    _expect(offsets[1:] > offsets[:-1])
     if kind == "float":
         _expect(offsets % 4 == 0)
-        return pa.array(packed.view("<f4")), np.diff(offsets) // 4
+        return pa.array(packed.view("<f4")), offsets // 4
     _expect(packed[offsets[1:] - 1] < 128)
     lasts = np.flatnonzero(packed < 128)
-    return pa.array(_varints(packed, lasts)), np.diff(np.searchsorted(lasts, offsets))
+    return pa.array(_varints(packed, lasts)), np.searchsorted(lasts, offsets)
 
 
 def _varints(packed: Array, lasts: Array) -> Array:
+    """The numbers whose last bytes are at `lasts`. Each of up to four bytes is decoded within one 32-bit word."""
+    if len(lasts) == len(packed):
+        return packed.astype(np.int64)
+    numbers = np.empty(len(lasts), np.int64)
+    padded = np.concatenate([packed, np.zeros(3, np.uint8)])
+    for first in range(0, len(lasts), _VARINTS_AT_ONCE):
+        ends = lasts[first : first + _VARINTS_AT_ONCE]
+        start = int(lasts[first - 1]) + 1 if first else 0
+        from_each_byte = np.ndarray(int(ends[-1]) + 1 - start, "<u4", padded, start, (1,)).copy()
+        words = np.empty(len(ends), np.uint32)
+        words[0] = from_each_byte[0]
+        from_each_byte.take(ends[:-1] - (start - 1), out=words[1:], mode="clip")
+        stops = ~words & 0x80808080
+        words &= (stops - 1) ^ stops  # Clears what follows the first byte that ends a number.
+        words = (words & 0x007F007F) | ((words & 0x7F007F00) >> 1)
+        numbers[first : first + len(ends)] = (words & 0x3FFF) | ((words >> 16) << 14)
+        if not stops.all():
+            longer = np.flatnonzero(stops == 0)
+            numbers[first + longer] = _long_varints(packed, ends[longer])
+    return numbers
+
+
+def _long_varints(packed: Array, lasts: Array) -> Array:
     """The numbers whose last bytes are at `lasts`, read from there backwards."""
     numbers = packed[lasts].astype(np.int64)
     longer = np.flatnonzero(packed[lasts - 1] > 127)  # Before the first comes the very last byte, which is below 128.

@@ -8,6 +8,7 @@ import os
 import pickle
 import random
 import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -20,8 +21,9 @@ from hypothesis import strategies as st
 
 from shardwright import registry
 from shardwright.registry import DataError, Label, Tensor, Text, UsageError
+from shardwright.registry.dataset.manifest import Split
 from shardwright.registry.dataset.positions import Positions
-from support import releases
+from support import every_feature, releases
 from support.builds import column, contents, numbers, problem_of
 from support.inspecting import run
 
@@ -281,3 +283,44 @@ def test_a_seek_distrusts_an_offset_that_is_another_records(tmp_path):
     index[5] -= FRAME
     index.tofile(data.locate("toy.train.index"))
     assert values(data.examples(start=5)) == [5, 6, 7, 8, 9]
+
+
+def test_tables_of_every_feature_hold_the_examples(tmp_path):
+    data = every_feature.build(tmp_path)
+    examples, frame, table = list(data.examples()), data["train"].to_pandas(), data["train"].to_arrow()
+    np.testing.assert_equal(list(data["train"]), examples)
+    np.testing.assert_equal(frame.to_dict("records"), examples)
+    assert table.to_pylist() == list(map(as_lists, examples))
+    assert data["train"]._repr_html_().count("<tr>") == 1 + min(5, len(examples))
+
+
+def as_lists(value):
+    if isinstance(value, dict):
+        return {key: as_lists(item) for key, item in value.items()}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(map(as_lists, value)) if isinstance(value, list) else value
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="There are no limits to set")
+def test_100_million_examples_in_2000_shards_need_little_memory_and_few_files(tmp_path):
+    problem = problem_of([registry.Batch({"n": np.arange(50_000)})], features={"n": Tensor()}, splits={"train": 1})
+    one = problem.generate_data(tmp_path, name="one")
+    shards = [dataclasses.replace(one.manifest.shards[0], file=f"toy-train-{n:05d}-of-02000") for n in range(2000)]
+    for shard in shards:
+        os.link(one.files("train")[0], tmp_path / shard.file)
+    manifest = dataclasses.replace(one.manifest, name="toy", splits={"train": Split(shards)}, files={})
+    (tmp_path / "toy.manifest.json").write_bytes(manifest.to_bytes())
+    code = """if True:
+        import resource, sys, tracemalloc
+        resource.setrlimit(resource.RLIMIT_NOFILE, (48, 48))
+        import numpy as np
+        from shardwright import registry
+        indices = np.random.default_rng(0).integers(10**8, size=3000)
+        wanted = registry.load("one", sys.argv[1])["train"].take(indices % 50_000)["n"]
+        registry.load("toy", sys.argv[1])["train"][0]
+        tracemalloc.start()
+        train = registry.load("toy", sys.argv[1])["train"]
+        assert len(train) == 10**8 and (train.take(indices)["n"] == wanted).all()
+        assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
+    """
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)

@@ -144,3 +144,30 @@ def test_parse_example_gives_all_of_a_sequence_example():
         "frames": [[1, 2], [3]],
         "id (steps)": [[4]],
     }
+
+
+def alike_record(rng):
+    size = rng.choice([1, 2, 100, rng.randrange(105, 135)])  # Around where a length takes a second byte.
+    numbers = [rng.getrandbits(rng.choice([7, 14, 21, 28, 29, 63])) for _ in range(rng.choice([1, 30]))]
+    return serialize_example({"a": [*numbers, -1][:size], "b": [0.5] * (size // 4 + 1), "é": rng.randbytes(size - 1)})
+
+
+def test_small_batches_of_alike_records_take_the_short_path(monkeypatch):
+    monkeypatch.delattr(parse, "_columns")
+    monkeypatch.setattr(parse, "_VARINTS_AT_ONCE", 7)
+    rng = random.Random(0)
+    for count in (1, 2, 64, 64):
+        records = [alike_record(rng) for _ in range(count)]
+        assert assert_equal_to_protobuf(records) == "parsed"
+        assert parse_batch(records, {"b"}) == {"b": parse_batch(records)["b"]}
+
+
+def test_damage_to_alike_records():
+    rng, outcomes = random.Random(0), []
+    for _ in range(1500):
+        records = [alike_record(rng) for _ in range(rng.randint(1, 2))]
+        record = bytearray(records.pop())
+        record[rng.randrange(rng.choice([16, len(record)]))] = rng.choice([0, 1, 0x0A, 0x1A, 0x80, rng.randrange(256)])
+        records.insert(rng.randint(0, 1), bytes(record))
+        outcomes.append(assert_equal_to_protobuf(records))
+    assert min(outcomes.count("refused"), outcomes.count("parsed")) > 100
