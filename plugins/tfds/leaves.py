@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,14 +28,21 @@ class Leaf:
 
     def values(self, columns: Mapping[str, Any], count: int) -> list[Any]:
         """Return this feature's value for each of the `count` records in a batch of Arrow list columns."""
-        rows = zip(*(_split_rows(columns.get(key), count) for key in self.keys), strict=True)
-        try:
+        rows = zip(*(split_rows(columns.get(key), count) for key in self.keys), strict=True)
+        with self.naming_errors():
             return [None if any(part is None for part in row) else self.convert(*row) for row in rows]
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Report values that cannot be converted in the block, with their key."""
+        try:
+            yield
         except (ValueError, zlib.error) as error:
             raise DataError(f"TFDS's values at {self.keys[0]!r} cannot be read: {error}") from None
 
 
-def _split_rows(column: Any, count: int) -> list[Array | None]:
+def split_rows(column: Any, count: int) -> list[Array | None]:
+    """Return the values of each record in an Arrow list column, or None for one that lacks the key."""
     if column is None:
         return [None] * count
     flat, bounds = column.values.to_numpy(zero_copy_only=False), column.offsets.to_pylist()
@@ -44,16 +52,16 @@ def _split_rows(column: Any, count: int) -> list[Array | None]:
 
 def flatten_features(features: Any) -> dict[str, Leaf]:
     """Return the leaves of a TFDS feature tree, by path."""
-    return dict(_walk("", features, ()))
+    return dict(find_leaves("", features))
 
 
-def _walk(path: str, connector: Any, lengths: _Shape) -> Iterator[tuple[str, Leaf]]:
+def find_leaves(path: str, connector: Any, lengths: _Shape = ()) -> Iterator[tuple[str, Leaf]]:
     """Yield the leaves under a TFDS feature. `lengths` has the length of each enclosing sequence."""
     if isinstance(connector, tfds.features.Sequence):
-        yield from _walk(path, connector.feature, (*lengths, connector._length))
+        yield from find_leaves(path, connector.feature, (*lengths, connector._length))
     elif isinstance(connector, tfds.features.FeaturesDict):
         for name, child in connector.items():
-            yield from _walk(f"{path}/{name}" if path else name, child, lengths)
+            yield from find_leaves(f"{path}/{name}" if path else name, child, lengths)
     elif len(lengths) <= 1 and (leaf := _decoded_leaf(path, connector, lengths)):
         yield path, leaf
     else:

@@ -7,8 +7,11 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
+import tensorflow_datasets as tfds
+
 from shardwright.plugins.tfds.builders import open_builder, prepare_builder
 from shardwright.plugins.tfds.leaves import Leaf, flatten_features
+from shardwright.plugins.tfds.nesting import Tree, nest_features
 from shardwright.registry import Batch, Context, Examples, Feature, Problem, Source, Subwords, Text, UsageError
 from shardwright.registry.plugin_api import DamagedRecord, did_you_mean, parse_batch, scan_records, storage
 from shardwright.registry.sources import Fetcher
@@ -22,16 +25,28 @@ class TfdsProblem(Problem):
 
     vocab_size: int | None = None  # Store text as the ids of one subword vocabulary of this size.
     tokenize: tuple[str, ...] = ()  # The text features to tokenize. By default, all of them.
+    nested: bool = False  # Keep TFDS's dicts and sequences as Dict and Sequence, rather than flattening them.
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self._read_info(open_builder(self.tfds_name))
 
+    def option_values(self) -> dict[str, Any]:
+        """Return the options, without `nested` at its default, so that builds from before it existed stay current."""
+        return {name: value for name, value in super().option_values().items() if name != "nested" or value}
+
     def _read_info(self, builder: Any) -> None:
         """Read the builder's splits and features. It may not know its splits or label names until it is prepared."""
-        self._leaves: dict[str, Leaf] = flatten_features(builder.info.features) if builder.info.features else {}
         self._shards = {str(name): max(1, split.num_shards) for name, split in builder.info.splits.items()}
-        self._features = self._add_vocab({name: leaf.feature for name, leaf in self._leaves.items()})
+        declared = builder.info.features
+        self._columns: Mapping[str, Leaf | Tree]
+        if declared and self.nested and isinstance(declared, tfds.features.FeaturesDict):
+            self._columns = nest_features(declared, self._find_tokenized(nest_features(declared, {})))
+            self._features = {name: tree.feature for name, tree in self._columns.items()}
+        else:
+            self._columns = flatten_features(declared) if declared else {}
+            self._features = {name: leaf.feature for name, leaf in self._columns.items()}
+            self._features |= self._find_tokenized(self._columns)
         self._files: dict[str, list[str]] = {}
 
     def before_build(self, fetcher: Fetcher) -> None:
@@ -56,32 +71,34 @@ class TfdsProblem(Problem):
 
     @property
     def features(self) -> Mapping[str, Feature]:
-        """The builder's features, flattened."""
+        """The builder's features, flattened unless `nested`."""
         return self._features
 
-    def _add_vocab(self, features: dict[str, Feature]) -> dict[str, Feature]:
+    def _find_tokenized(self, columns: Mapping[str, Leaf | Tree]) -> dict[str, Feature]:
+        """Return the feature that takes the place of each text to tokenize, by path."""
         if self.vocab_size is None:
             if self.tokenize:
                 raise UsageError("The option tokenize also needs vocab_size, such as vocab_size=8192.")
-            return features
+            return {}
         texts = [
-            name
-            for name, feature in features.items()
-            if any(content.kind == "text" for content in feature.key_contents(name).values())
+            key
+            for name, column in columns.items()
+            for key, content in column.feature.key_contents(name).items()
+            if content.kind == "text"
         ]
         for name in self.tokenize:
             if name not in texts:
                 raise UsageError(f"tfds:{self.tfds_name} has no text feature {name!r}.{did_you_mean(name, texts)}")
         if not texts:
             raise UsageError(f"tfds:{self.tfds_name} has no text feature, so vocab_size does not apply.")
-        return features | dict.fromkeys(self.tokenize or texts, Text(Subwords(self.vocab_size)))
+        return dict.fromkeys(self.tokenize or texts, Text(Subwords(self.vocab_size)))
 
     def generator(self, split: str, context: Context) -> Examples:
         """Yield the split's prepared records in batches."""
         for file in next(files for name, files in self._files.items() if _sanitize(name) == split):
             for records in _read_batches(storage.normalize(file)):
                 columns, count = parse_batch(records), len(records)
-                yield Batch({name: leaf.values(columns, count) for name, leaf in self._leaves.items()})
+                yield Batch({name: one.values(columns, count) for name, one in self._columns.items()})
 
 
 def _read_batches(location: str) -> Iterator[list[bytes]]:

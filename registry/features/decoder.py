@@ -95,7 +95,7 @@ class Decoder:
         if len(self._layouts) < len(self.features):
             return None
         try:
-            columns = parse_batch(records)
+            columns = parse_batch(records, self._layouts.keys())
             return {name: _read_column(name, layout, columns[name]) for name, layout in self._layouts.items()}
         except (ValueError, KeyError):  # Decoding one by one fills in the default, or names the record.
             return None

@@ -209,28 +209,25 @@ class Padder(PaddingRules):
         return _nest(batch, levels, self._fill(path, leaf, batch.dtype)) if levels else batch
 
     def _pad(self, path: str, values: Rows, leaf: Leaf | None, is_mapped: bool) -> Array:
-        batch: Array
-        first = values[0] if len(values) else None
-        if path in self.padding and isinstance(first, np.ndarray):
-            fill = self.requested_fill(path, first.dtype)
-            if leaf and not is_mapped and type(leaf.feature).stack_padded is not Feature.stack_padded:
-                batch = leaf.feature.stack_padded(path, list(values))  # For its checks.
-                if len({value.shape for value in values}) == 1:
-                    return batch
-            return values if isinstance(values, np.ndarray) else pad_values(values, fill)
-        if leaf and not is_mapped:
-            pads_itself = type(leaf.feature).stack_padded is not Feature.stack_padded
-            if isinstance(values, np.ndarray) and not (pads_itself and len(values)):
-                return values
-            batch = leaf.feature.stack_padded(path, list(values))
-            if not self.lengths and isinstance(leaf.feature.default, list) and not leaf.feature.default:
-                self._warn_of_missing_numbers(path, values, batch)
-            return batch
-        if isinstance(values, np.ndarray) or not isinstance(first, np.ndarray):
-            return values if isinstance(values, np.ndarray) else pad_values(values, 0)
+        if leaf and not is_mapped and type(leaf.feature).stack_padded is not Feature.stack_padded and len(values):
+            # Even if the caller chose the padding, since a feature that stacks its own values may also check them.
+            own: Array = leaf.feature.stack_padded(path, list(values))
+            if path not in self.padding:
+                return own
+        if isinstance(values, np.ndarray):
+            if path in self.padding:
+                self.requested_fill(path, values.dtype)
+            return values
+        if not values or not isinstance(first := values[0], np.ndarray):
+            return pad_values(values, 0)
+        if path in self.padding:
+            return pad_values(values, self.requested_fill(path, first.dtype))
         if leaf is None and is_mapped and first.dtype.kind in "iu" and len({value.shape for value in values}) > 1:
             self.warn_of_zero_padding(path)
-        return pad_values(values, self._fill(path, leaf, first.dtype))
+        batch = pad_values(values, lambda: self._fill(path, leaf, first.dtype))
+        if leaf and not self.lengths and isinstance(leaf.feature.default, list) and not leaf.feature.default:
+            self._warn_of_missing_numbers(path, leaf, values, batch)
+        return batch
 
     def _fill(self, path: str, leaf: Leaf | None, dtype: Any) -> Any:
         if path in self.padding:
@@ -239,8 +236,8 @@ class Padder(PaddingRules):
             return b"" if leaf and getattr(leaf.feature, "dtype", None) == "bytes" else ""
         return np.array(leaf.feature.padding if leaf else 0).astype(dtype)
 
-    def _warn_of_missing_numbers(self, path: str, values: Rows, batch: Array) -> None:
-        if batch.shape[1:] == (1,) and batch.dtype.kind != "O" and not self.leaves[path].feature.padding:
+    def _warn_of_missing_numbers(self, path: str, leaf: Leaf, values: Rows, batch: Array) -> None:
+        if batch.shape[1:] == (1,) and batch.dtype.kind != "O" and not leaf.feature.padding:
             example = 'float("nan")' if batch.dtype.kind == "f" else -1
             if not all(map(len, values)):
                 self._warn_once(

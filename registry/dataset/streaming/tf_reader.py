@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Any
 
 from shardwright.registry._util.lazy import np, tf
+from shardwright.registry.dataset.layout import Layout
 from shardwright.registry.dataset.streaming import numpy_reader
 from shardwright.registry.dataset.streaming.order import Order
 from shardwright.registry.dataset.streaming.stream import RecordStream
@@ -37,7 +38,7 @@ class TfReader:
     """The validated arguments of `Dataset.as_tf_dataset`, from which it builds the pipeline."""
 
     order: Order
-    locate: Callable[[str], str]
+    layout: Layout
     features: Mapping[str, Feature]
     batch_size: int | None
     batch_tokens: int | None
@@ -77,7 +78,7 @@ class TfReader:
             # How many batches a share makes depends on its lengths, so each worker makes all and keeps its share.
             whole = dataclasses.replace(self, order=dataclasses.replace(order, share=(0, 1)))
             return take_every_nth(whole._epoch(), *order.share)
-        records, spec = tf_record_stream(order, self.locate), _dense_spec(self.features)
+        records, spec = tf_record_stream(order, self.layout), _dense_spec(self.features)
         read = self._make_example_reader()
         skips = order.on_error == "skip"
         batcher = TfBatcher(self.features, self.padding, self.lengths)
@@ -141,7 +142,7 @@ class TfReader:
         """Read the dataset's first value of a leaf, which is the same for every split and worker."""
         manifest = self.order.manifest
         for split in manifest.splits:
-            stream = RecordStream(Order(manifest, split, on_error=self.order.on_error), self.locate)
+            stream = RecordStream(Order(manifest, split, on_error=self.order.on_error), self.layout)
             for example in numpy_reader.examples(stream, {name: self.features[name]}, 0):
                 values = [pick_leaf(example[name], leaf)]
                 for _ in leaf.sequences:

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
-from shardwright.registry import Image, Label, storage
+from shardwright.registry import Bytes, Image, Label, Mask, Sequence, Tensor, Text, storage
 from shardwright.registry._util.lazy import tf
 from support import every_feature
 from support.builds import numbers, problem_of
@@ -41,6 +41,27 @@ def test_every_feature_reads_back(tfds, tmp_path):
             assert_same(name, value_of(name, example), expected(name, example["n"]), text_as_bytes=True)
         # TFDS decodes a JPEG in a quicker and rougher way.
         assert np.abs(value_of("photo", example).astype(int) - expected("photo", example["n"])).max() < 10
+
+
+def test_sequences_masks_and_raw_ids_read_back(tfds, tmp_path):
+    step = {"camera": Image((2, 2, 3)), "action": Tensor("float32", (2,)), "grip": Label(NAMES), "said": Text()}
+    features = {"steps": Sequence(step), "ids": Text(Bytes(), raw=True), "mask": Mask(), "depth": Image(bits=16)}
+    steps = {"camera": picture(0, 3, 2, 2, 3), "action": np.eye(3, 2), "grip": [2, 0, 1], "said": ["a", "", "b"]}
+    mask, depth = np.array([[0, 15], [1, 200]]), np.full((2, 2, 1), 60000, np.uint16)
+    examples = [{"steps": steps, "ids": "a", "mask": mask, "depth": depth}]
+    problem_of(examples, features=features).generate_data(tmp_path, workers=1)
+    (example,) = tfds.as_numpy(tfds.load("toy:1.0.0", split="train", data_dir=tmp_path))
+    wanted = {
+        "steps/camera/encoded": steps["camera"],
+        "steps/action": steps["action"],
+        "steps/grip": steps["grip"],
+        "steps/said": [b"a", b"", b"b"],
+        "steps/row_lengths": 3,
+        "ids": [ord("a") + 2, 1],
+        "mask/encoded": mask[..., None],
+        "depth/encoded": depth,
+    }
+    np.testing.assert_equal({key: example[key] for key in wanted}, wanted)
 
 
 def test_counts_slices_and_pairs_in_a_folder_that_was_moved(tfds, tmp_path):

@@ -178,6 +178,18 @@ def test_nested_features_in_a_dataset_that_tfds_has_prepared(tfds):
             "steps/reward": [0.5] * n,
             "n": n,
         }
+    data = registry.get("tfds:toy_nested", nested=True, vocab_size=300, tokenize="objects/name").generate_data()
+    assert data.features.keys() == kinds.keys()
+    for example in data.examples():
+        n, decoded = int(example["n"]), data.decode(example)
+        for name in ("image", "depth", "audio", "flag", "double", "big", "zipped", "rows"):
+            np.testing.assert_array_equal(example[name], kinds[name][1](n), name, strict=True)
+        assert decoded["pair"] == {"en": "tea", "fr": "thé"}
+        assert example["objects"]["name"].dtype == np.int64
+        assert (decoded["objects"]["kind"], decoded["objects"]["name"]) == (["b"] * n, ["é"] * n)
+        assert example["objects"]["box"].tolist() == [[0, 0, 0.5, 1]] * n
+        assert [row.tolist() for row in example["ragged"]] == [[n], [], [1, 2]]
+        assert example["steps"]["reward"].tolist() == [0.5] * n
 
 
 @pytest.mark.full

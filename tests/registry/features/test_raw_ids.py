@@ -1,0 +1,88 @@
+"""Token ids stored as raw bytes give the same values as int64 lists."""
+
+import random
+
+import numpy as np
+import pytest
+
+from shardwright import registry
+from shardwright.registry import Bytes, Characters, Dict, Ids, Sequence, Text, Tokens
+from shardwright.registry.features.decoder import Decoder
+from shardwright.registry.features.schema import feature_to_json
+from shardwright.registry.inspect.target import Target
+from shardwright.registry.inspect.validate import Validator
+from shardwright.registry.records.example import parse_example, serialize_example
+from shardwright.registry.records.parse import BadRecord, parse_batch
+from support.builds import problem_of
+
+rng = random.Random(0)
+TEXTS = ["".join(rng.choices("abc é", k=rng.randrange(20))) for _ in range(60)]
+
+
+def build_both(folder, features, examples, attributes=None, **settings):
+    problem = problem_of(examples, features=features, **(attributes or {}))
+    return [problem.generate_data(folder / str(raw), raw_ids=raw, workers=1, **settings) for raw in (False, True)]
+
+
+def first_record(data):
+    return next(Target.of_build(data).records("train"))[2]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "settings"), [({}, {}), ({}, {"pack": 16}), ({}, {"max_length": 9}), ({"packed_length": 24}, {})]
+)
+def test_a_build_gives_the_same_values(tmp_path, attributes, settings):
+    examples = [{"text": text} for text in TEXTS]
+    plain, raw = build_both(tmp_path, {"text": Text(Characters())}, examples, attributes, **settings)
+    assert raw.manifest.features["text"]["settings"]["raw"] == "uint16"
+    assert parse_example(first_record(raw))["text"].item() == next(plain.examples())["text"].astype("<u2").tobytes()
+    for read in (
+        lambda data: list(data.examples()),
+        lambda data: list(data.batches("train", 7, lengths=True)),
+        lambda data: [Target.of_build(data).decode(first_record(data))],
+        lambda data: [{k: v.to_pylist() for k, v in b.columns.items()} for b in Target.of_build(data).read_columns()],
+    ):
+        np.testing.assert_equal(read(raw), read(plain))
+    assert next(raw.examples())["text"].dtype == next(raw.batches("train", 2))["text"].dtype == np.int64
+
+
+def test_tf_gives_the_same_batches_at_any_depth(tmp_path):
+    text = Text(Characters())
+    features = {"text": text, "doc": Dict({"title": text, "lines": Sequence(text)})}
+    examples = [{"text": one, "doc": {"title": one[:3], "lines": one.split()}} for one in TEXTS]
+    plain, raw = build_both(tmp_path, features, examples)
+    assert {raw.manifest.features["doc"]["keys"][key]["kind"] for key in ("doc/title", "doc/lines")} == {"bytes"}
+    np.testing.assert_equal(list(raw.batches("train", 7)), list(plain.batches("train", 7)))
+    for options in ({"batch_size": 7}, {"batch_tokens": 40, "length_of": "text"}):
+        one, other = (list(data.as_tf_dataset(**options).as_numpy_iterator()) for data in (plain, raw))
+        np.testing.assert_equal(one, other)
+        assert other[0]["doc"]["lines"].dtype == np.int64
+
+
+@pytest.mark.parametrize(("size", "dtype"), [(2**16, "uint16"), (2**16 + 1, "uint32")])
+def test_the_type_holds_the_largest_id(tmp_path, size, dtype):
+    (file := tmp_path / "words.txt").write_text("".join(f"w{n}\n" for n in range(size - 2)), "utf-8")
+    problem = problem_of([{"ids": [0, size - 1]}, {"ids": []}], features={"ids": Ids(Tokens(file=file), raw=True)})
+    data = problem.generate_data(tmp_path / "data", shuffle=False, workers=1)
+    assert (data.vocab("ids").vocab_size, data.features["ids"].raw) == (size, dtype)
+    assert [example["ids"].tolist() for example in data.examples()] == [[0, size - 1], []]
+
+
+def test_bad_records_are_found():
+    features = {"text": Text(Bytes(), raw="uint16")}
+    records = [serialize_example({"text": value}) for value in (b"\1\0", b"\1\0\1", b"\1\0\xff\xff", b"")]
+    assert Validator(features, {Bytes(): 258}).violations(parse_batch(records), 4) == {
+        1: "'text' has the wrong number of bytes for uint16 ids",
+        2: "'text' holds the id 65535, outside its vocabulary of 258",
+    }
+    with pytest.raises(BadRecord) as error:
+        Decoder(features).examples(records)
+    assert error.value.row == 1
+
+
+def test_raw_is_absent_by_default_and_needs_ids(tmp_path):
+    assert "raw" not in feature_to_json("text", Text(Bytes()))["settings"]
+    with pytest.raises(registry.UsageError, match="needs a vocabulary"):
+        Text(raw=True)
+    with pytest.raises(registry.UsageError, match="--raw-ids needs"):
+        problem_of([{"text": "a"}], features={"text": Text()}).generate_data(tmp_path, raw_ids=True)
