@@ -44,6 +44,7 @@ from shardwright.registry.vocab import (
 if TYPE_CHECKING:
     from shardwright.registry.build.standalone import generate_files, shuffle_dataset
     from shardwright.registry.dataset.dataset import Dataset
+    from shardwright.registry.dataset.view import SplitView
     from shardwright.registry.loader.loader import Loader
     from shardwright.registry.loader.mixture import Mixture, mix
 else:  # These bring much of the core with them, which listing problems does not need.
@@ -51,6 +52,7 @@ else:  # These bring much of the core with them, which listing problems does not
         "Dataset": "dataset.dataset",
         "Loader": "loader.loader",
         "Mixture": "loader.mixture",
+        "SplitView": "dataset.view",
         "generate_files": "build.standalone",
         "mix": "loader.mixture",
         "shuffle_dataset": "build.standalone",
@@ -93,6 +95,7 @@ __all__ = [
     "Sequence",
     "Source",
     "Sparse",
+    "SplitView",
     "Subwords",
     "Tensor",
     "Text",
