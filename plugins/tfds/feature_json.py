@@ -75,7 +75,7 @@ def _describe_content(content: KeyContent) -> dict[str, Any] | None:
         case "mask":
             mask = {"shape": _shape((*content.shape[:2], 1)), "dtype": content.dtype, "encodingFormat": "png"}
             return _connector("image_feature.Image", image=mask | {"useColormap": True})
-        case "ids" if content.raw:  # TensorFlow decodes no raw uint32, and no id needs the last bit.
+        case "ids" if content.raw and content.dtype:  # TensorFlow decodes no raw uint32, and no id needs the last bit.
             return _tensor("uint16" if content.dtype == "uint16" else "int32", content.shape, raw=True)
         case "tensor" if content.dtype not in (None, "bytes") and (not content.raw or content.dtype in _DECODES_RAW):
             return _tensor(str(content.dtype), content.shape, content.raw)

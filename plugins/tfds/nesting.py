@@ -40,7 +40,9 @@ def _convert(path: str, connector: Any, lengths: _Lengths, replaced: Mapping[str
         return _join({name: _convert(f"{path}/{name}", one, lengths, replaced) for name, one in connector.items()})
     counts = dict(_count_values(path, connector.get_serialized_info())) if lengths else {}
     parts = {
-        at: Tree(replaced.get(at, leaf.feature), partial(_read_steps, leaf, lengths, counts) if lengths else leaf.values)
+        at: Tree(
+            replaced.get(at, leaf.feature), partial(_read_steps, leaf, lengths, counts) if lengths else leaf.values
+        )
         for at, leaf in find_leaves(path, connector)
     }
     return parts.get(path) or _join({at.removeprefix(f"{path}/"): part for at, part in parts.items()})

@@ -1,4 +1,4 @@
-"""The length of an example, by which `batch_tokens` groups and counts."""
+"""The length of an example, which `batch_tokens` and `--max-length` go by."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from shardwright.registry.errors import UsageError, no_such
 from shardwright.registry.features.base import Feature, Key, Stored, leaves_of, row_lengths_key
 from shardwright.registry.features.decoder import Decoder, Records
 from shardwright.registry.features.fast_paths import bulk_layout
+from shardwright.registry.features.nested import value_counts_key
 from shardwright.registry.features.tensor import Tensor
-from shardwright.registry.records.columns import Array, Column
+from shardwright.registry.records.columns import Array, Column, sizes, unpack
 from shardwright.registry.records.values import Values
 
 
@@ -67,6 +68,25 @@ def measure_lengths(features: Mapping[str, Feature], names: Sequence[str], recor
     for values in Decoder(_make_rulers(features, names)).columns(records).values():
         is_measured = not len(values) or np.ndim(values[0]) == 0
         longest = np.maximum(longest, np.fromiter(values if is_measured else map(len, values), np.int64, len(values)))
+    return longest
+
+
+def count_longest_text(features: Mapping[str, Feature], columns: Mapping[str, Column], count: int) -> Array:
+    """Return the number of ids in the longest text of each encoded example, for `--max-length`."""
+    longest = np.zeros(count, np.int64)
+    for path, leaf in leaves_of(features).items():
+        if not leaf.feature.stores_token_ids:
+            continue
+        content = leaf.feature.key_contents(path).get(path)
+        items, rows = unpack(columns[path])
+        if content and content.raw:
+            lengths = sizes(items) // np.dtype(str(content.dtype)).itemsize
+        elif leaf.sequences:
+            counts, rows = unpack(columns[value_counts_key(path)])
+            lengths = counts.to_numpy()
+        else:
+            lengths, rows = np.diff(rows), np.arange(count + 1)
+        np.maximum.at(longest, np.repeat(np.arange(count), np.diff(rows)), lengths)
     return longest
 
 

@@ -218,6 +218,10 @@ class Padder(PaddingRules):
             if path in self.padding:
                 self.requested_fill(path, values.dtype)
             return values
+        if not values and leaf:
+            return np.zeros(
+                (0, *(size or 0 for size in leaf.feature.shape_when_read or ())), leaf.feature.dtype_when_read
+            )
         if not values or not isinstance(first := values[0], np.ndarray):
             return pad_values(values, 0)
         if path in self.padding:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from shardwright.registry._util.lazy import pa
 from shardwright.registry.errors import UsageError, short_repr
-from shardwright.registry.features.base import Feature, leaves_of
+from shardwright.registry.features.base import Feature
 from shardwright.registry.features.batch import Batch, locate_bad_value
 from shardwright.registry.records.values import Values
 from shardwright.registry.vocab import Encoder, Vocab, vocab_from_json, vocab_to_json
@@ -90,11 +90,6 @@ def vocabs_of(features: Mapping[str, Feature]) -> dict[Vocab, list[str]]:
 def token_features(features: Mapping[str, Feature]) -> dict[str, Vocab]:
     """Return the name and vocabulary of each feature that is stored as one list of token ids."""
     return {name: feature.used_vocabs()[0] for name, feature in features.items() if feature.stores_token_ids}
-
-
-def token_keys(features: Mapping[str, Feature]) -> list[str]:
-    """Return the keys that hold one list of token ids for each example, including those inside a Dict."""
-    return [path for path, leaf in leaves_of(features).items() if leaf.feature.stores_token_ids and not leaf.sequences]
 
 
 def collect_texts(name: str, feature: Feature, vocab: Vocab, batch: Batch) -> pa.LargeStringArray:

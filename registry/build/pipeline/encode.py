@@ -6,7 +6,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from shardwright.registry._util.lazy import np
 from shardwright.registry.build.batching import NumberedBatch
 from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.build.execution.spool import Chunk, Run, group_chunks, limit_chunks, total_size
@@ -15,8 +14,7 @@ from shardwright.registry.build.job import Job
 from shardwright.registry.errors import DataError
 from shardwright.registry.features.batch import BadValue, encode_batch
 from shardwright.registry.features.changes import Changes, counting_changes, warn_of_changes
-from shardwright.registry.features.raw_ids import expand_raw_ids
-from shardwright.registry.features.vocabs import token_keys
+from shardwright.registry.features.lengths import count_longest_text
 from shardwright.registry.records.columns import Binaries
 from shardwright.registry.records.framing import frame
 from shardwright.registry.records.serialize import serialize_batch
@@ -134,8 +132,7 @@ class RunWriter:
             first, last = numbered.numbers[[0, len(numbered.batch) - 1]]
             raise DataError(f"In {numbered.where}, among the examples {first} to {last}: {error}.") from None
         if limit := self._job.plan.max_length:
-            columns = expand_raw_ids(self._features, columns)
-            fits = np.max([columns[key].value_lengths() for key in token_keys(self._features)], axis=0) <= limit
+            fits = count_longest_text(self._features, columns, len(records)) <= limit
             if not fits.all():
                 self._written.skipped[f"longer than {limit} ids"] += int((~fits).sum())
             records = records.filter(fits)

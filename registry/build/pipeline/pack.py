@@ -12,8 +12,9 @@ from shardwright.registry.build.job import Job
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.errors import UsageError
 from shardwright.registry.features import Feature, Ids, Tensor
+from shardwright.registry.features.base import leaves_of
 from shardwright.registry.features.batch import encode_batch
-from shardwright.registry.features.vocabs import token_features, token_keys
+from shardwright.registry.features.vocabs import token_features
 from shardwright.registry.records.columns import Array, Binaries, to_bytes
 from shardwright.registry.records.example import parse_example
 from shardwright.registry.records.framing import frame, unframe
@@ -25,7 +26,8 @@ Sides = Sequence[Array]  # One example's ids for each packed feature.
 def stored_features(features: Mapping[str, Feature], plan: Plan) -> dict[str, Feature]:
     """Return the features of the stored records. A packed row has only ids, and other features' defaults."""
     texts = token_features(features)
-    if ((plan.pack or plan.packed_length) and not texts) or (plan.max_length and not token_keys(features)):
+    has_ids = any(leaf.feature.stores_token_ids for leaf in leaves_of(features).values())
+    if ((plan.pack or plan.packed_length) and not texts) or (plan.max_length and not has_ids):
         raise UsageError("--pack, packed_length and --max-length need a tokenized Text feature.")
     if not plan.pack and not plan.packed_length:
         return dict(features)

@@ -23,7 +23,14 @@ FEATURES = {
     "n": Tensor(),
 }
 EXAMPLES = [
-    {"y": y, "text": text, "sound": np.ones(samples, np.int16), "image": picture(n, n + 1, 2, 3), "price": price, "n": n}
+    {
+        "y": y,
+        "text": text,
+        "sound": np.ones(samples, np.int16),
+        "image": picture(n, n + 1, 2, 3),
+        "price": price,
+        "n": n,
+    }
     for n, (y, text, samples, price) in enumerate([([0, 2], "ab", 40, 0.0), ([1], "", 5, None), ([], "abc", 50, 5.5)])
 ]
 
@@ -42,7 +49,7 @@ def read(request, data):
         if map is None:
             return next(data.batches("train", 3, **options))
         decoder = Decoder(data.loaded_features(), **options)
-        return decoder.batch(list(data.encode(example) for example in EXAMPLES), lambda example, row: map(example))
+        return decoder.batch([data.encode(example) for example in EXAMPLES], lambda example, row: map(example))
 
     def in_tf(**options):
         return next(data.as_tf_dataset(batch_size=3, **options).as_numpy_iterator())

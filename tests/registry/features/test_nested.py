@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from PIL import Image as Pillow
 
 from shardwright import registry
 from shardwright.registry import Bytes, Characters, Image, Label, Tensor, Text
@@ -284,3 +285,30 @@ def test_the_order_of_fields_survives_sorted_json():
     feature = Dict({"z": Sequence(Text(), default=[]), "a": Tensor("bytes", default=b"\xff")})
     (read,) = features_from_json(json.loads(json.dumps({"x": feature_to_json("x", feature)}, sort_keys=True))).values()
     assert (read, list(read.features)) == (feature, ["z", "a"])
+
+
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_dicts_and_lists_of_dicts_are_inferred(tmp_path, one_by_one):
+    frame = Pillow.fromarray(picture(0, 2, 2, 3))
+    examples = [
+        {"meta": {"id": "a"}, "steps": [], "frames": [frame], "grid": [[1, 2]]},
+        {"meta": {"id": "b", "score": 0.5}, "steps": [{"action": [1, 2]}], "frames": [], "grid": [[3, 4]]},
+        {"meta": {"id": "c"}, "steps": [{"action": [0.5, 3]}] * 2, "frames": [frame] * 2, "grid": [[5, 6]]},
+    ]
+    batches = [Batch({name: [value] for name, value in example.items()}) for example in examples]
+    data = problem_of(batches if one_by_one else examples).generate_data(tmp_path, shuffle=False, workers=1)
+    assert {name: feature_to_json(name, getattr(f, "feature", f)) for name, f in data.features.items()} == {
+        "meta": feature_to_json("meta", Dict({"id": Text(), "score": Tensor("float32", (None,), default=[])})),
+        "steps": feature_to_json("steps", Dict({"action": Tensor("float32", (2,))})),
+        "frames": feature_to_json("frames", Image()),
+        "grid": feature_to_json("grid", Tensor("int64", (1, 2))),
+    }
+    assert [e["steps"]["action"].tolist() for e in data.examples()] == [[], [[1, 2]], [[0.5, 3]] * 2]
+
+
+@pytest.mark.parametrize("raw", [False, True])
+def test_max_length_applies_to_each_text_inside(tmp_path, raw):
+    examples = [{"lines": lines} for lines in (["ab", "cd", "ef"], ["a", "abc"], [])]
+    problem = problem_of(examples, features={"lines": Sequence(Text(Bytes(), raw=raw))})
+    data = problem.generate_data(tmp_path, max_length=3, shuffle=False, workers=1)
+    assert [data.decode(example)["lines"] for example in data.examples()] == [["ab", "cd", "ef"], []]
