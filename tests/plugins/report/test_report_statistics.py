@@ -145,3 +145,15 @@ def test_imdb_against_its_archive(shared):
     found = report_json("imdb")
     assert counts(found, "same_key") == naive_counts(texts) == ({"train": 96, "dev": 199}, {("dev", "train"): 123})
     assert found["features"]["targets"]["labels"]["dev"] == {"neg": 12_500, "pos": 12_500}
+
+
+def test_the_leaves_of_a_sequence_are_summarized():
+    features = {"steps": registry.Sequence({"reward": Tensor("float32"), "words": Text(Tokens(), raw=True)})}
+    examples = [{"steps": [{"reward": 0.5 * step, "words": "a b"} for step in range(count)]} for count in (1, 3, 3)]
+    problem_of(examples, features=features).generate_data()
+    found = report_json("toy", "--key", "steps")
+    reward, words = found["features"]["steps/reward"], found["features"]["steps/words"]
+    assert (reward["lengths"]["steps"]["train"]["min"], reward["lengths"]["steps"]["train"]["max"]) == (1, 3)
+    assert reward["numbers"]["train"]["max"] == 1
+    assert dict(words["vocabulary"]["commonest"])["a"] == 7
+    assert found["duplicates"]["train"] == {"exact": 1, "same_key": 1}
