@@ -84,16 +84,19 @@ def names_with_builds(data_dir: str) -> list[str]:
 def find_builds(text: str, data_dir: str) -> list[Build]:
     """Find the builds that a reference matches, newest first. Only versions with equal bytes share an id."""
     name, version, id_or_tag = Reference.parse(text)
-    found = builds = list_builds(name, data_dir)
+    try:
+        builds = list_builds(name, data_dir)
+    except DataError:  # Damage to the newest build must not put a tagged one out of reach.
+        builds = list(_read_kept(layout := Layout(data_dir, name), _read_record(layout)).values())
+        if id_or_tag is None or not any(_is_named(build, id_or_tag) for build in builds):
+            raise
     if not builds:
         hint = did_you_mean(name, names_with_builds(data_dir))
         raise UsageError(f"There is no build of {name!r} in {data_dir}.{hint} Build it, or name another data folder.")
     if id_or_tag is None:
         found = [build for build in builds if build.is_newest or version is not None]
-    elif _ID_PREFIX.fullmatch(id_or_tag):
-        found = [build for build in builds if build.manifest.id.startswith(id_or_tag.lower())]
     else:
-        found = [build for build in builds if id_or_tag in build.tags]
+        found = [build for build in builds if _is_named(build, id_or_tag)]
     found = [build for build in found if version in (None, build.manifest.version)]
     if not found:
         hint = did_you_mean(id_or_tag or "", [tag for build in builds for tag in build.tags])
@@ -170,8 +173,8 @@ def keep_replaced(layout: Layout, old: Manifest, new: Manifest) -> None:
 
 
 def repair_kept(layout: Layout, new: Manifest) -> None:
-    """Mend the kept folder of a build that was just made again. Linked shards share their damage with the old ones."""
-    if _kept_layout(layout, new).read_published():
+    """Repair the kept folder of a build that was just made again. Linked shards share any damage to the old ones."""
+    if storage.exists(_kept_layout(layout, new).manifest):
         _keep(layout, Commit(new, {}, []), link=not new.adopted, hash_shards=True)
 
 
@@ -200,6 +203,7 @@ def delete_kept(layout: Layout, manifest: Manifest) -> None:
 def changing_builds(layout: Layout) -> Iterator[None]:
     """Hold the lock on which builds exist. A build takes it only to publish, so tagging need not wait for one."""
     with storage.locked(_lock(layout), f"publishing, tagging or removing a build of {layout.name}"):
+        _read_record(layout)  # If it is damaged, fail before anything changes.
         for name in _list_kept(layout):
             if name.endswith(storage.INCOMPLETE):
                 storage.delete(layout.kept(name))
@@ -228,6 +232,12 @@ def _check_tag(tag: str) -> None:
         raise UsageError(f"{tag!r} cannot be a tag, because it looks like an id. Try 'run-{tag}'.")
 
 
+def _is_named(build: Build, id_or_tag: str) -> bool:
+    if _ID_PREFIX.fullmatch(id_or_tag):
+        return build.manifest.id.startswith(id_or_tag.lower())
+    return id_or_tag in build.tags
+
+
 def _folder_name(manifest: Manifest) -> str:
     """The id alone would not do: two versions may have the same bytes."""
     version = re.sub(r"[^\w.+-]", "_", manifest.version, flags=re.ASCII)[:60]
@@ -254,7 +264,9 @@ def _keep(
 ) -> str:
     """Make or complete the kept folder of the newest build, and describe the files that it still lacks, if any."""
     kept, folder = _kept_layout(layout, newest.manifest), _folder_name(newest.manifest)
-    existing = kept.read_published()
+    existing = None
+    with suppress(DataError):  # A damaged manifest is written again.
+        existing = kept.read_published()
     manifest, available = existing or newest.manifest, newest.manifest.file_hashes()
     hashes, shards = manifest.file_hashes(), {shard.file for shard in manifest.shards}
     needed = kept.damaged_files(manifest, hash_shards=hash_shards)

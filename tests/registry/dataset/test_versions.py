@@ -192,11 +192,21 @@ def test_what_is_left_of_a_damaged_version_is_kept(tmp_path, caplog):
     assert edition_of("toy:1.0.0", tmp_path) == 1
 
 
-def test_building_the_same_bytes_repairs_a_kept_build(tmp_path):
-    shard = Path(build(tmp_path, 1).tag("run42").files("train")[0])
-    shard.write_bytes(shard.read_bytes()[::-1])
+@pytest.mark.parametrize("file", ["toy-train-00000-of-00002", "vocab.toy.tokens", "toy.manifest.json"])
+def test_building_the_same_bytes_repairs_a_kept_build(tmp_path, file):
+    path = Path(build(tmp_path, 1).tag("run42").data_dir, file)
+    path.write_bytes(path.read_bytes()[::-1])
     build(tmp_path, 1)
     assert edition_of("toy@run42", tmp_path) == 1
+
+
+def test_a_tag_opens_when_the_newest_manifest_is_damaged(tmp_path):
+    build(tmp_path, 1).tag("run42")
+    build(tmp_path, 2)
+    (tmp_path / "toy.manifest.json").write_text("{")
+    assert edition_of("toy@run42", tmp_path) == 1
+    with pytest.raises(registry.DataError, match="is damaged"):
+        registry.load("toy:1.0.0", tmp_path)
 
 
 def test_a_lost_record_loses_no_build(tmp_path):
@@ -205,6 +215,8 @@ def test_a_lost_record_loses_no_build(tmp_path):
     (record := tmp_path / "toy.builds" / "tags.json").write_text("{")
     with pytest.raises(registry.DataError, match=r"tags\.json is damaged"):
         registry.load("toy@run42", tmp_path)
+    with pytest.raises(registry.DataError, match=r"tags\.json is damaged"):
+        build(tmp_path, 3)
     assert edition_of("toy", tmp_path) == 2
     record.unlink()
     build(tmp_path, 3).tag("other")
