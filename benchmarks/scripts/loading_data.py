@@ -44,7 +44,9 @@ def write_tokens(folder, source, count):
     encoder = vocab.load(Path(file).read_bytes(), file)
     with tarfile.open(source) as archive:
         reviews = islice((member for member in archive if member.name.endswith(".txt")), min(REVIEWS, count))
-        ids = np.concatenate([[*encoder.encode(archive.extractfile(r).read().decode()), encoder.eos_id] for r in reviews])
+        ids = np.concatenate(
+            [[*encoder.encode(archive.extractfile(r).read().decode()), encoder.eos_id] for r in reviews]
+        )
     rows = np.resize(ids.astype(np.uint16), (count, ROW))
     build("raw", folder, {"ids": registry.Ids(vocab, raw=True)}, rows)
     build("lists", folder, {"ids": registry.Ids(vocab)}, rows)

@@ -154,7 +154,7 @@ def _build_splits(plan: Plan, splits: list[str], old: Manifest | None, runner: R
 def _stage_added_files(job: Job, staged: Staged) -> Staged:
     """Put the files from `Context.add_file` into the work folder and the manifest."""
     entries, locations = dict(staged.manifest.files), dict(staged.files)
-    for name, added in getattr(job.plan, "added_files", {}).items():
+    for name, added in job.plan.added_files.items():
         if name in staged.manifest.file_hashes():
             raise UsageError(f"{job.plan.name} adds the file {name}, which the build writes itself. Rename it.")
         locations[name] = storage.join(job.work_dir, "added", name)

@@ -11,7 +11,7 @@ from shardwright.registry import catalog, storage
 from shardwright.registry.dataset.layout import Layout
 from shardwright.registry.dataset.versions import Reference, list_builds
 from shardwright.registry.errors import Error, UsageError
-from shardwright.registry.features.schema import register_feature
+from shardwright.registry.features.schema import register_features_in
 from shardwright.registry.inspect.shard_names import is_named_like_shard
 from shardwright.registry.inspect.target import Target
 from shardwright.registry.records.compression import compression_by_content
@@ -36,8 +36,7 @@ def open_target(names: Sequence[str], data_dir: str | None = None, options: Mapp
     if any("." in entry["type"] for entry in dataset.manifest.features.values()):
         # A feature type from --import can only be found through its problem. Without it, values are read as stored.
         with suppress(Error):
-            for feature in catalog.get(dataset.manifest.problem["name"], **options).features.values():
-                register_feature(type(feature))
+            register_features_in(catalog.get(dataset.manifest.problem["name"], **options).features)
     return Target.of_build(dataset)
 
 

@@ -16,7 +16,17 @@ from typing import NamedTuple
 
 from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError
-from shardwright.registry.records.columns import Array, Binaries, Column, Kind, binaries, column, contents, offsets_of, to_bytes
+from shardwright.registry.records.columns import (
+    Array,
+    Binaries,
+    Column,
+    Kind,
+    binaries,
+    column,
+    contents,
+    offsets_of,
+    to_bytes,
+)
 from shardwright.registry.records.example import _parse
 from shardwright.registry.records.serialize import LIST_TAGS
 
