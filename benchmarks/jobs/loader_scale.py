@@ -4,7 +4,7 @@ import subprocess
 
 from benchmarks.harness import Bench, Measure
 
-FEW, MANY = 10**6, 10**8
+FEW, MANY = 1, 100  # Shards of a million examples.
 LATE_STEP, BATCHES = 10**9, 500
 
 
@@ -20,5 +20,5 @@ def run(bench: Bench) -> None:
     build(FEW)
     bench.report("the first batch, at step 0", load(FEW, 0, 1), f"at step {LATE_STEP:,}", load(FEW, LATE_STEP, 1))
     build(MANY)
-    title = f"{BATCHES} shuffled batches of {FEW:,} tiny examples (memory without the file cache)"
-    bench.report(title, load(FEW, 0, BATCHES), f"of {MANY:,}", load(MANY, 0, BATCHES))
+    title = f"{BATCHES} shuffled batches of {FEW} million tiny examples (memory without the file cache)"
+    bench.report(title, load(FEW, 0, BATCHES), f"of {MANY} million", load(MANY, 0, BATCHES))

@@ -66,5 +66,6 @@ def write_jpegs(folder, source, count):
 
 
 if __name__ == "__main__":
+    datasets.disable_progress_bars()
     kind, folder, source, count = sys.argv[1:]
     {"tokens": write_tokens, "jpegs": write_jpegs}[kind](Path(folder), source, int(count))

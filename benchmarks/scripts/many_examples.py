@@ -1,11 +1,16 @@
-"""Build tiny examples (`build FOLDER COUNT`), or load them from a step (`load FOLDER STEP BATCHES`).
+"""Make a build of tiny examples (`build FOLDER SHARDS`), or load it from a step (`load FOLDER STEP BATCHES`).
+
+Generating 100 million examples would take minutes, so all shards are hard links to one. The index has its full size.
 
 Loading prints the process's own memory in bytes, and then the seconds. That leaves out the pages of the mapped index,
 which are the system's file cache.
 """
 
+import os
 import sys
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -13,19 +18,29 @@ import pyarrow.compute  # noqa: F401  Imports are not timed.
 
 from shardwright import registry
 from shardwright.registry import Loader
+from shardwright.registry.dataset.index import index_name, join_indexes
+from shardwright.registry.dataset.manifest import Split
 
-PART, BATCH = 10**6, 512
+SHARD, BATCH = 10**6, 512
 
 
 class Tiny(registry.Problem):
-    count: int = 0
     features = {"n": registry.Tensor("int64")}
 
-    def parts(self, split, context):
-        return list(range(0, self.count, PART))
-
     def generator(self, split, context):
-        yield registry.Batch({"n": np.arange(context.part, min(self.count, context.part + PART)) % 128})
+        yield registry.Batch({"n": np.arange(SHARD)})
+
+
+def build(folder, count):
+    seed = Tiny().generate_data(folder.parent / "seed", folder.parent / "tmp", shuffle=False, shards=1)
+    folder.mkdir()
+    shards = [replace(seed.manifest.shards[0], file=f"tiny-train-{n:05}-of-{count:05}") for n in range(count)]
+    for shard in shards:
+        os.link(seed.files("train")[0], folder / shard.file)
+    index = index_name("tiny", "train")
+    files = {index: {"sha256": join_indexes([seed.locate(index)] * count, str(folder / index))}}
+    manifest = replace(seed.manifest, splits={"train": Split(shards)}, files=files)
+    (folder / "tiny.manifest.json").write_bytes(manifest.to_bytes())
 
 
 def load(folder, step, batches):
@@ -40,8 +55,4 @@ def load(folder, step, batches):
 
 if __name__ == "__main__":
     action, folder, *numbers = sys.argv[1:]
-    if action == "build":
-        count = int(numbers[0])
-        Tiny(count=count).generate_data(folder, f"{folder}/tmp", name="tiny", shuffle=False, shards=-(-count // PART))
-    else:
-        load(folder, *map(int, numbers))
+    {"build": build, "load": load}[action](Path(folder), *map(int, numbers))

@@ -14,6 +14,8 @@ from shardwright.registry.loader.order import WindowedShuffle, derive_key, shuff
 from shardwright.registry.loader.state import State
 from shardwright.registry.records.columns import Array
 
+_STEPS_AT_ONCE = 32
+
 
 class Draws(NamedTuple):
     """Some positions of the global sequence: the source of each, and how many draws from that source came before."""
@@ -24,6 +26,11 @@ class Draws(NamedTuple):
     def take(self, rows: Array | slice) -> Draws:
         """Return the draws at these rows."""
         return Draws(self.sources[rows], self.counts[rows])
+
+    @staticmethod
+    def join(parts: list[Draws]) -> Draws:
+        """Concatenate draws."""
+        return Draws(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Rows(NamedTuple):
@@ -81,12 +88,17 @@ class GlobalSequence:
                 indices[rows] = shuffle_fully(draws.counts[rows], size, key)
         return indices
 
-    def select_rows(self, state: State, batch: Draws, rank: int, size: int) -> Rows:
-        """Return a rank's `size` rows of a global batch. Rows past its end repeat it, and are not valid."""
-        rows = np.arange(rank * size, (rank + 1) * size)
-        draws = batch.take(rows % len(batch.counts))
+    def select_rows(self, state: State, batches: list[Draws], sizes: list[int], rank: int) -> Iterator[Rows]:
+        """Yield a rank's rows of some global batches, given its size in each. Rows past a batch's end are filler.
+
+        Shuffling costs about as much for a thousand rows as for one, so this takes several batches at once.
+        """
+        wanted = [np.arange(rank * size, (rank + 1) * size) for size in sizes]
+        parts = [batch.take(rows % len(batch.counts)) for batch, rows in zip(batches, wanted, strict=True)]
+        examples = np.split(self.find_examples(state, Draws.join(parts)), np.cumsum(sizes[:-1], dtype=np.int64))
         keys = [self._key(state, number) for number in range(len(self.names))]
-        return Rows(draws.sources, self.find_examples(state, draws), draws.counts, keys, rows < len(batch.counts))
+        for batch, rows, part, indices in zip(batches, wanted, parts, examples, strict=True):
+            yield Rows(part.sources, indices, part.counts, keys, valid=rows < len(batch.counts))
 
     def _key(self, state: State, number: int) -> int:
         return derive_key(self.seed, state.sources[self.names[number]].salt)
@@ -130,8 +142,11 @@ class FixedSchedule:
 
     def iterate(self, state: State, rank: int, world_size: int) -> Iterator[tuple[Rows, State]]:
         """Yield a rank's rows of each step from `state` on, with the state after that step."""
-        sequence, least = self.sequence, self.batch_size if self.drop_remainder else 1
-        while (size := sequence.clip(state, self.batch_size)) >= least:
-            rows = sequence.select_rows(state, sequence.peek(state, size), rank, self.batch_size // world_size)
-            state = sequence.advance(state, size, steps=1)
-            yield rows, state
+        sequence, size, steps = self.sequence, self.batch_size, 1
+        while (ahead := sequence.clip(state, steps * size)) >= (size if self.drop_remainder else 1):
+            draws = sequence.peek(state, ahead - ahead % size if self.drop_remainder else ahead)
+            batches = [draws.take(slice(first, first + size)) for first in range(0, len(draws.counts), size)]
+            for rows in sequence.select_rows(state, batches, [size // world_size] * len(batches), rank):
+                state = self.seek(state, state.step + 1)
+                yield rows, state
+            steps = min(2 * steps, _STEPS_AT_ONCE)  # It starts small for `loader[step]`, which takes only one.

@@ -46,10 +46,12 @@ class TokenSchedule:
         """Yield a rank's rows of each step from `state` on, with the state after that step."""
         while state.pending or (state := self._open_window(state, world_size)).pending:
             window = {name: self._sort_window(state, name) for name in set().union(*state.pending)}
-            for spans in state.pending:
-                parts = [window[name].take(slice(*span)) for name, span in sorted(spans.items())]
-                batch = Draws(*map(np.concatenate, zip(*parts, strict=True)))
-                rows = self.sequence.select_rows(state, batch, rank, -(-len(batch.counts) // world_size))
+            batches = [
+                Draws.join([window[name].take(slice(*span)) for name, span in sorted(spans.items())])
+                for spans in state.pending
+            ]
+            sizes = [-(-len(batch.counts) // world_size) for batch in batches]
+            for rows in self.sequence.select_rows(state, batches, sizes, rank):
                 state = replace(state, step=state.step + 1, pending=state.pending[1:])
                 yield rows, state
 

@@ -38,3 +38,11 @@ def valid_numbers(*batches):
     return [
         n for batch in batches for n in np.asarray(batch["n"])[np.asarray(batch.get("valid", True))].ravel().tolist()
     ]
+
+
+def build_episodes():
+    """A split of three nested examples, which have 1, 2 and 3 steps."""
+    step = {"action": registry.Tensor("float32", (2,)), "note": registry.Text()}
+    features = {"episode": registry.Dict({"id": registry.Text(), "steps": registry.Sequence(step)})}
+    examples = [{"episode": {"id": str(n), "steps": [{"action": [n, n], "note": "go"}] * n}} for n in (1, 2, 3)]
+    return problem_of(examples, features=features).generate_data(shuffle=False)["train"]

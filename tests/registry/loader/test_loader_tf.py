@@ -8,6 +8,7 @@ import pytest
 from shardwright import registry
 from shardwright.registry import Loader, mix
 from support.builds import problem_of
+from support.loading import build_episodes
 
 
 @pytest.mark.parametrize("size", [{"batch_size": 8}, {"batch_tokens": 200, "length_of": "ids"}], ids=str)
@@ -31,3 +32,11 @@ def test_sizes_that_never_vary_are_static():
     assert len(dataset) == 2
     assert [batch["name"].tolist() for batch in dataset.as_numpy_iterator()] == [["é".encode()] * 2] * 2
     assert len(list(Loader(view, 2, epochs=None, fields=["box"]).as_tf_dataset().take(5))) == 5
+
+
+def test_nested_features_stay_nested():
+    dataset = Loader(build_episodes(), 3, shuffle=False, lengths=True).as_tf_dataset()
+    assert dataset.element_spec["episode"]["steps"]["action"].shape.as_list() == [3, None, 2]
+    (batch,) = dataset.as_numpy_iterator()
+    assert batch["episode"]["steps"]["action"][:, :, 0].tolist() == [[1, 0, 0], [2, 2, 0], [3, 3, 3]]
+    assert batch["episode/steps/length"].tolist() == [1, 2, 3]

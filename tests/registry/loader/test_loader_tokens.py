@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from shardwright import registry
 from shardwright.registry import Loader, UsageError
 from support.builds import problem_of
-from support.loading import make_ranks, valid_numbers
+from support.loading import build_episodes, make_ranks, valid_numbers
 
 
 @settings(max_examples=10)
@@ -62,3 +62,11 @@ def test_steps_cannot_be_counted_or_indexed(sources):
     next(iter(loader))
     with pytest.raises(UsageError, match="Go on with batch_tokens"):
         Loader(sources["a"], 4).load_state_dict(loader.state_dict())
+
+
+def test_audio_and_sequences_have_lengths_too():
+    sounds = [{"audio": np.zeros(length, np.float32)} for length in (100, 900, 100)]
+    view = problem_of(sounds, "sounds", features={"audio": registry.Audio(8000)}).generate_data()["train"]
+    assert sorted(batch["audio"].shape for batch in Loader(view, batch_tokens=1000)) == [(1, 900), (2, 100)]
+    episodes = Loader(build_episodes(), batch_tokens=4, length_of="episode/steps", shuffle=False)
+    assert [batch["episode"]["id"].tolist() for batch in episodes] == [["1", "2"], ["3"]]

@@ -13,7 +13,7 @@ import pytest
 
 from shardwright.registry import DataError, Loader, UsageError, mix
 from support import distributed_rank
-from support.loading import build_numbers, valid_numbers
+from support.loading import build_episodes, build_numbers, valid_numbers
 
 pytestmark = pytest.mark.full
 
@@ -46,6 +46,15 @@ def test_workers_change_neither_the_batches_nor_the_state(sources, options, size
     assert tensors.state_dict() == plain.state_dict()
     assert as_lists(tensors) == as_lists(plain)
     assert torch.equal(torch.get_rng_state(), random_state)
+
+
+def test_nested_numbers_become_tensors_and_strings_lists():
+    import torch
+
+    (batch,) = Loader(build_episodes(), 3, shuffle=False).torch()
+    assert batch["episode"]["id"] == ["1", "2", "3"]
+    assert batch["episode"]["steps"]["note"][1] == ["go", "go", ""]
+    assert torch.equal(batch["episode"]["steps"]["action"][2], torch.full((3, 2), 3.0))
 
 
 def test_an_error_in_a_worker_keeps_its_class(tmp_path):
