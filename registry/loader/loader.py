@@ -16,6 +16,7 @@ from shardwright.registry.loader.batching import Batch, BatchReader, ExampleMap
 from shardwright.registry.loader.cursor import Cursor
 from shardwright.registry.loader.mixture import Mixture
 from shardwright.registry.loader.pytorch import TorchLoader
+from shardwright.registry.loader.run import Run
 from shardwright.registry.loader.schedule import FixedSchedule, GlobalSequence, Rows
 from shardwright.registry.loader.state import Origin, Progress, State, resume
 from shardwright.registry.loader.tf_data import make_tf_dataset
@@ -81,7 +82,7 @@ class Loader:
         features = self._sequence.views[0].features
         features = {name: features[name] for name in mixture._fields or features}
         selected = Decoder(features, fields, image_size, padding, lengths).features
-        self._reader = BatchReader(
+        reader = BatchReader(
             self._sequence.views,
             {"fields": list(selected), "image_size": image_size, "padding": padding, "lengths": lengths},
             None if map is None else ExampleMap(map),
@@ -92,24 +93,24 @@ class Loader:
 
         if (batch_size is None) == (batch_tokens is None):
             raise UsageError("Give either batch_size or batch_tokens.")
-        self._schedule: FixedSchedule | TokenSchedule
+        schedule: FixedSchedule | TokenSchedule
         if batch_tokens is not None:
             budget = whole_number("batch_tokens", batch_tokens, least=1)
             measured = list(choose_length_fields(selected if length_of is None else features, length_of))
-            self._schedule = TokenSchedule(self._sequence, budget, measured, remainder == "drop")
+            schedule = TokenSchedule(self._sequence, budget, measured, remainder == "drop")
         elif length_of is not None:
             raise UsageError("length_of applies only to batch_tokens. Remove it, or use batch_tokens.")
         else:
             size = whole_number("batch_size", batch_size, least=1)
-            self._schedule = FixedSchedule(self._sequence, size, remainder == "drop")
+            schedule = FixedSchedule(self._sequence, size, remainder == "drop")
 
-        self._share = _check_share(rank, world_size)
-        self._schedule.check_world_size(self._share[1] if self._share else 1)
+        if share := _check_share(rank, world_size):
+            schedule.check_world_size(share[1])
         sources = {
             name: Progress(Origin(view.dataset.id, view.split, view.span), salt=name if self._is_mixture else "")
             for name, view in mixture.sources.items()
         }
-        self._cursor = Cursor(State(settings, sources))
+        self._run = Run(schedule, reader, Cursor(State(settings, sources)), share)
 
     def __repr__(self) -> str:
         return f"<Loader of {', '.join(self._sequence.names)} at step {self.step}>"
@@ -119,28 +120,28 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         """Iterate over NumPy batches from the current step. A loader that was iterated to its end starts again."""
-        return self._cursor.follow(self._read_from)
+        return self._run.cursor.follow(self._run.read_from)
 
     def __len__(self) -> int:
         """Return the number of steps in the whole run, including those already taken."""
-        steps = self._fixed_schedule().count_steps(self._cursor.loaded)
+        steps = self._fixed_schedule().count_steps(self._run.cursor.loaded)
         if steps is None:
             raise NoLengthError("This loader repeats for ever, so it has no length. Pass epochs= to give it one.")
         return steps
 
     def __getitem__(self, step: int) -> Batch:
         """Return this rank's batch of any step, without moving the loader."""
-        return self._reader.read(self._find_rows(step))
+        return self._run.reader.read(self._find_rows(step))
 
     @property
     def step(self) -> int:
         """The number of the next step, which is how many batches the run has been given."""
-        return self._cursor.state.step
+        return self._run.cursor.state.step
 
     @property
     def epochs_used(self) -> dict[str, float]:
         """How many epochs of each source the run has been given, over all ranks."""
-        state = self._cursor.state
+        state = self._run.cursor.state
         return {name: state.count_given(name) / max(1, len(s.origin.slice)) for name, s in state.sources.items()}
 
     def indices(self, step: int) -> Array | list[tuple[str, int]]:
@@ -155,58 +156,55 @@ class Loader:
 
         If code of yours prefetches batches, as Keras does, pass the number of steps that were really trained.
         """
-        return (self._cursor.state if step is None else self._cursor.recall(whole_number("step", step, 0))).to_json()
+        cursor = self._run.cursor
+        return (cursor.state if step is None else cursor.recall(whole_number("step", step, least=0))).to_json()
 
     def load_state_dict(self, state: Mapping[str, Any], restart: Sequence[str] = ()) -> None:
         """Go on from a saved state, which may be from another world size, batch size, weights or list of sources.
 
         Each source goes on from where it was. One whose build has changed is an error, unless `restart` names it.
         """
-        fresh = self._cursor.fresh
+        fresh = self._run.cursor.fresh
         names = [restart] if isinstance(restart, str) else list(restart)
         loaded = resume(fresh, State.from_json(state, fresh.settings), names)
         if not self._is_mixture:  # Its epochs are its own, whatever it was mixed with before.
             loaded = replace(loaded, position=loaded.sources[self._sequence.names[0]].drawn)
-        self._schedule.check_state(loaded)
-        self._cursor.load(loaded)
+        self._run.schedule.check_state(loaded)
+        self._run.cursor.load(loaded)
 
     def torch(self, num_workers: int = 0, **options: Any) -> TorchLoader:
         """Return an iterable of the same batches as tensors, which shares this loader's state.
 
         `options` go to `torch.utils.data.DataLoader`. If the loader has no rank, that of `torch.distributed` is used.
         """
-        return TorchLoader(self, whole_number("num_workers", num_workers, least=0), options)
+        return TorchLoader(self, self._run, whole_number("num_workers", num_workers, least=0), options)
 
     def as_tf_dataset(self) -> Any:
         """Return a `tf.data.Dataset` of the same batches. Each pass over it starts at what is now the current step."""
-        return make_tf_dataset(self)
-
-    def _read_from(self, start: State) -> Iterator[tuple[Batch, State]]:
-        for rows, state in self._schedule.iterate(start, *self._share or (0, 1)):
-            yield self._reader.read(rows), state
+        return make_tf_dataset(self._run)
 
     def _fixed_schedule(self) -> FixedSchedule:
-        if not isinstance(self._schedule, FixedSchedule):
+        if not isinstance(self._run.schedule, FixedSchedule):
             raise NoLengthError(
                 "With batch_tokens, steps depend on the lengths of all earlier examples, so there is no len() or "
                 "[step]. Iterate over the loader, and resume with state_dict()."
             )
-        return self._schedule
+        return self._run.schedule
 
     def _find_rows(self, step: int) -> Rows:
-        schedule, start = self._fixed_schedule(), self._cursor.loaded
+        schedule, start = self._fixed_schedule(), self._run.cursor.loaded
         steps, number = schedule.count_steps(start), operator.index(step)
         number += steps if steps and number < 0 else 0
         if number < 0 or (steps is not None and number >= steps):
             raise IndexError(f"There is no step {step} in a run of {'endless' if steps is None else steps} steps.")
         if number < start.step:
-            if schedule.seek(self._cursor.fresh, start.step).to_json() != start.to_json():
+            if schedule.seek(self._run.cursor.fresh, start.step).to_json() != start.to_json():
                 raise IndexError(
                     f"This run had other settings before step {start.step}, so step {step} is unknown. "
                     "Ask a loader with those settings."
                 )
-            start = self._cursor.fresh
-        rows, _ = next(schedule.iterate(schedule.seek(start, number), *self._share or (0, 1)))
+            start = self._run.cursor.fresh
+        rows, _ = next(self._run.plan_from(schedule.seek(start, number)))
         return rows
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from shardwright.registry.errors import Error, UsageError
 from shardwright.registry.loader.batching import Batch, BatchReader
+from shardwright.registry.loader.run import Run
 from shardwright.registry.loader.schedule import Rows
 from shardwright.registry.loader.state import State
 
@@ -27,18 +28,19 @@ _OUR_OPTIONS = {"dataset", "batch_size", "shuffle", "sampler", "batch_sampler", 
 class TorchLoader:
     """An iterable of batches of tensors. See `Loader.torch`."""
 
-    def __init__(self, loader: Loader, num_workers: int, options: Mapping[str, Any]) -> None:
+    def __init__(self, loader: Loader, run: Run, num_workers: int, options: Mapping[str, Any]) -> None:
         if taken := sorted(_OUR_OPTIONS & options.keys()):
             raise UsageError(f"The Loader orders and batches the examples, so torch() takes no {', '.join(taken)}.")
         torch = _import_torch()
-        self._loader, self._sampler, self._is_running = loader, _Sampler(), False
-        self._find_share()
+        run.schedule.check_world_size((run.share or _find_distributed_share())[1])
+        self._loader, self._run = loader, run
+        self._sampler, self._is_running = _Sampler(), False
         # By default a DataLoader draws from the global generator, which would change dropout after resuming.
         self._options = {"generator": torch.Generator(), "num_workers": num_workers, **options}
         self._data_loader = self._make_data_loader(self._sampler)
 
     def __iter__(self) -> Iterator[Batch]:
-        return self._loader._cursor.follow(self._read_from)
+        return self._run.cursor.follow(self._read_from)
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -55,24 +57,17 @@ class TorchLoader:
         self._loader.load_state_dict(state, restart)
 
     def _make_data_loader(self, sampler: _Sampler) -> Any:
-        dataset = _Steps(self._loader._reader)
+        dataset = _Steps(self._run.reader)
         return _import_torch().utils.data.DataLoader(
             dataset, batch_size=None, sampler=sampler, collate_fn=_to_tensors, **self._options
         )
-
-    def _find_share(self) -> tuple[int, int]:
-        share, distributed = self._loader._share, _import_torch().distributed
-        if share is None and distributed.is_available() and distributed.is_initialized():
-            share = distributed.get_rank(), distributed.get_world_size()
-            self._loader._schedule.check_world_size(share[1])
-        return share or (0, 1)
 
     def _read_from(self, start: State) -> Iterator[tuple[Batch, State]]:
         if self._is_running:  # An earlier iteration is still open, and persistent workers serve only one.
             self._sampler = _Sampler()
             self._data_loader = self._make_data_loader(self._sampler)
         sampler, self._is_running = self._sampler, True
-        sampler.steps, sampler.states = self._loader._schedule.iterate(start, *self._find_share()), deque()
+        sampler.steps, sampler.states = self._run.plan_from(start, _find_distributed_share()), deque()
         try:
             for batch in self._data_loader:
                 if isinstance(batch, Error):
@@ -105,6 +100,13 @@ class _Steps:
             return self._reader.read(rows)
         except Error as error:
             return error  # Raised in a worker, it would lose its class and attributes on the way.
+
+
+def _find_distributed_share() -> tuple[int, int]:
+    distributed = _import_torch().distributed
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return 0, 1
 
 
 def _to_tensors(value: Any) -> Any:

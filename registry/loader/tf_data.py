@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,22 +11,20 @@ from shardwright.registry.errors import UsageError
 from shardwright.registry.features.base import Shape, leaves_of
 from shardwright.registry.features.padding import join_path
 from shardwright.registry.loader.batching import BatchReader
+from shardwright.registry.loader.run import Run
 from shardwright.registry.loader.schedule import FixedSchedule
 from shardwright.registry.records.columns import Array
 
-if TYPE_CHECKING:
-    from shardwright.registry.loader.loader import Loader
 
-
-def make_tf_dataset(loader: Loader) -> Any:
-    """Wrap a loader. Types and ranks come from its first batch, and the sizes that never vary from its features."""
-    cursor, schedule, start = loader._cursor, loader._schedule, loader._cursor.state
-    first = next(loader._read_from(start), None) or next(loader._read_from(cursor.fresh), None)
+def make_tf_dataset(run: Run) -> Any:
+    """Wrap a run. Types and ranks come from its first batch, and the sizes that never vary from its features."""
+    cursor, schedule, start = run.cursor, run.schedule, run.cursor.state
+    first = next(run.read_from(start), None) or next(run.read_from(cursor.fresh), None)
     if first is None:
         raise UsageError('This loader has no batches. Use a smaller batch, or remainder="pad".')
-    signature = _describe(first[0], "", loader._reader, has_fixed_rows=isinstance(schedule, FixedSchedule))
+    signature = _describe(first[0], "", run.reader, has_fixed_rows=isinstance(schedule, FixedSchedule))
     dataset = tf.data.Dataset.from_generator(
-        lambda: cursor.follow(loader._read_from, start), output_signature=signature
+        lambda: cursor.follow(run.read_from, start), output_signature=signature
     )
     if isinstance(schedule, FixedSchedule):
         steps = schedule.count_steps(start)
@@ -34,7 +32,7 @@ def make_tf_dataset(loader: Loader) -> Any:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
     options = tf.data.Options()
     options.experimental_optimization.inject_prefetch = False  # It would move the state ahead of the caller.
-    if loader._share:  # The batches are already this rank's part.
+    if run.share:  # The batches are already this rank's part.
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return dataset.with_options(options)
 
