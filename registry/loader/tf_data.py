@@ -23,9 +23,7 @@ def make_tf_dataset(run: Run) -> Any:
     if first is None:
         raise UsageError('This loader has no batches. Use a smaller batch, or remainder="pad".')
     signature = _describe(first[0], "", run.reader, has_fixed_rows=isinstance(schedule, FixedSchedule))
-    dataset = tf.data.Dataset.from_generator(
-        lambda: cursor.follow(run.read_from, start), output_signature=signature
-    )
+    dataset = tf.data.Dataset.from_generator(lambda: cursor.follow(run.read_from, start), output_signature=signature)
     if isinstance(schedule, FixedSchedule):
         steps = schedule.count_steps(start)
         count = tf.data.INFINITE_CARDINALITY if steps is None else steps - start.step
