@@ -175,7 +175,7 @@ class Dataset:
         )
         steps = TfReader(
             order=order,
-            **{"layout" if "layout" in TfReader.__annotations__ else "locate": self._layout},  # type: ignore
+            layout=self._layout,
             features=self.loaded_features(),
             batch_size=batch_size,
             batch_tokens=batch_tokens,

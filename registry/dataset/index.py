@@ -26,13 +26,14 @@ from shardwright.registry.records.columns import Array
 from shardwright.registry.records.framing import FOOTER, HEADER, length_in
 from shardwright.registry.records.reader import Block
 
+INDEX_SUFFIX = ".index"
 ENTRY, _HASH = 8, 32  # Bytes.
 record_span = struct.Struct("<2Q").unpack_from  # Given an index and ENTRY * n, the start and end of record n.
 
 
 def index_name(name: str, split: str) -> str:
     """Return the file name of a split's index. It must not match the glob NAME-SPLIT*, by which T2T finds shards."""
-    return f"{name}.{split}.index"
+    return f"{name}.{split}{INDEX_SUFFIX}"
 
 
 def index_size(shard: Shard) -> int:

@@ -185,7 +185,11 @@ class SplitView:
             raise IndexError(f"{self.name} has {len(self):,} examples, so it has no index {index}.") from None
 
     def _positions(self, indices: Iterable[int]) -> list[int]:
-        return list(map(self._position, self._as_list(indices)))
+        wanted = self._as_list(indices)
+        try:
+            return list(map(self.span.__getitem__, wanted))
+        except IndexError:
+            return list(map(self._position, wanted))  # This names the index.
 
     def _as_list(self, indices: Any) -> list[int]:
         array = np.asarray(list(indices) if isinstance(indices, Iterator) else indices)

@@ -14,7 +14,8 @@ from shardwright.registry import storage
 from shardwright.registry._util.lazy import np
 from shardwright.registry._util.progress import progress
 from shardwright.registry.dataset.dataset import Dataset
-from shardwright.registry.dataset.layout import MANIFEST_SUFFIX, Layout
+from shardwright.registry.dataset.index import INDEX_SUFFIX
+from shardwright.registry.dataset.layout import KEPT_SUFFIX, MANIFEST_SUFFIX, Layout
 from shardwright.registry.dataset.opened import OpenSplit
 from shardwright.registry.errors import DataError, DownloadError, UsageError, join_truncated, no_such
 from shardwright.registry.features import Feature
@@ -74,7 +75,8 @@ class Target:
             by_name, is_one_file = paths.find(patterns)
         except DownloadError as error:
             raise UsageError(str(error)) from None
-        found = list(by_name.values())
+        # A data folder also holds indexes and kept builds. They count only if nothing else was named.
+        found = [location for name, location in by_name.items() if not _is_beside_shards(name)] or [*by_name.values()]
         files = [location for location in found if not _is_plain_text(location)] or found
         skipped = sorted(map(storage.basename, set(found) - set(files)))
         builds = [name.removesuffix(MANIFEST_SUFFIX) for name in skipped if name.endswith(MANIFEST_SUFFIX)]
@@ -171,7 +173,8 @@ class Target:
         dataset = self.dataset
         validator = Validator.of(dataset) if dataset else _TypeChecker()
         expected = {dataset.locate(shard.file): shard.examples for shard in dataset.manifest.shards} if dataset else {}
-        features = dataset.features if dataset else {}
+        sizes = validator.vocab_sizes if isinstance(validator, Validator) else {}
+        features = {name: f.with_vocab_sizes(sizes) for name, f in dataset.features.items()} if dataset else {}
         opened = {
             name: OpenSplit(Layout(dataset.data_dir, dataset.name), dataset.manifest, name)
             for name in splits
@@ -221,6 +224,10 @@ def _read_record(location: str, offset: int) -> bytes:
     if isinstance(found, DamagedRecord):
         raise DamagedRecord(location, offset, found.reason)
     return found.records[0]
+
+
+def _is_beside_shards(path: str) -> bool:
+    return path.endswith(INDEX_SUFFIX) or any(folder.endswith(KEPT_SUFFIX) for folder in path.split("/")[:-1])
 
 
 def _is_plain_text(location: str) -> bool:

@@ -238,7 +238,7 @@ def _varints(packed: Array, lasts: Array) -> Array:
         ends = lasts[first : first + _VARINTS_AT_ONCE]
         start = int(lasts[first - 1]) + 1 if first else 0
         from_each_byte = np.ndarray(int(ends[-1]) + 1 - start, "<u4", padded, start, (1,)).copy()
-        words = np.empty(len(ends), np.uint32)
+        words: Array = np.empty(len(ends), np.uint32)
         words[0] = from_each_byte[0]
         from_each_byte.take(ends[:-1] - (start - 1), out=words[1:], mode="clip")
         stops = ~words & 0x80808080

@@ -155,7 +155,11 @@ def _walk(value: Any, items: list[Any]) -> tuple[int, ...]:
             return _walk(plain(value), items)
     if value is None:
         raise DataError("a value is None; leave the example out, use an empty list, or give the feature a default")
-    hint = 'give each field its own key, such as "a/b"' if isinstance(value, dict) else "convert it first"
+    hint = (
+        'declare a Dict, or give each field its own key, such as "a/b"'
+        if isinstance(value, dict)
+        else "convert it first"
+    )
     raise DataError(f"cannot store a {type(value).__name__} ({short_repr(value)}); {hint}")
 
 

@@ -34,9 +34,10 @@ def tf_record_stream(order: Order, layout: Layout) -> Any:
     else:
         read = partial(_read_blocks_in_python, stream, block)
     numbers = tf.data.Dataset.range(len(ranges))
+    if order.is_round_robin:
+        return _with_cardinality(order, numbers.interleave(lambda number: read(number).unbatch(), len(ranges)))
     if not order.shuffle:
-        at_once = len(ranges) if order.is_round_robin else 1
-        return _with_cardinality(order, numbers.interleave(lambda number: read(number).unbatch(), at_once))
+        return _with_cardinality(order, numbers.flat_map(read).unbatch())
     seed = (int(order.seed) * order.share[1] + order.share[0]) % 2**31
     at_once = min(len(ranges), SHARDS_AT_ONCE)
     blocks = numbers.shuffle(len(ranges), seed).interleave(

@@ -2,12 +2,15 @@
 
 import pickle
 from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 
 from shardwright import registry
 from shardwright.registry import DataError, Tensor, storage
 from shardwright.registry.build import publish
+from shardwright.registry.dataset.streaming import tf_stream
+from shardwright.registry.dataset.streaming.order import Order
 from support.builds import numbers, problem_of
 
 COUNT = 60
@@ -126,3 +129,17 @@ def test_tf_data_stays_a_graph_that_can_be_saved_and_resumed(tmp_path):
     saved = tf.train.Checkpoint(steps=first).save(str(tmp_path / "checkpoint"))
     tf.train.Checkpoint(steps=second).restore(saved)
     assert [batch["n"].numpy().tolist() for batch in second] == [batch["n"].numpy().tolist() for batch in first]
+
+
+def test_tf_data_checks_every_block_where_tensorflow_reads_a_bucket(tmp_path, monkeypatch):
+    """TensorFlow reads gs:// by name, range after range. A local folder stands in for it."""
+    monkeypatch.setattr(tf_stream, "storage", SimpleNamespace(is_remote=lambda location: True))
+    monkeypatch.setattr(tf_stream, "_tensorflow_reads", lambda location: True)
+    monkeypatch.setattr(tf_stream, "_CHECKED_AT_ONCE", 100)
+    data = build(tmp_path, OLD, shards=1)
+    assert [example["n"] for example in data.as_tf_dataset()] == [example["n"] for example in data.examples()]
+    monkeypatch.setattr(tf_stream, "MB", 64)  # Small blocks, so that most of the one shard is still to be read.
+    reading = tf_stream.tf_record_stream(Order(data.manifest, "train"), data._layout).as_numpy_iterator()
+    next(reading)
+    build(tmp_path, NEW, shards=1)
+    assert_never_new(map(registry.parse_example, reading))

@@ -324,3 +324,9 @@ def test_100_million_examples_in_2000_shards_need_little_memory_and_few_files(tm
         assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
     """
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
+
+
+def test_commands_take_neither_an_index_nor_a_kept_build_for_a_folders_shards(data):
+    kept = data.tag("kept")
+    for folder in (data.data_dir, kept.data_dir):
+        assert run("verify", folder, "--json").json["examples"] == 100
