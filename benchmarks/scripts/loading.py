@@ -33,13 +33,13 @@ def parse_jpeg(record):
 
 def import_shardwright(name, job, folder):
     """Each of these three returns functions that open the rows, and that make an epoch of them with some workers."""
-    from shardwright.registry import Loader, load
+    from shardwright.registry import Dataset, Loader
 
     def epoch(rows, workers):
         loader = Loader(rows, BATCH, remainder="drop", image_size=SIZE if job == "jpegs" else None)
         return (batch["image" if job == "jpegs" else "ids"] for batch in loader.torch(workers))
 
-    return lambda: load(name, folder)["train"], epoch
+    return lambda: Dataset(name, folder)["train"], epoch
 
 
 def import_datasets(job, folder):
@@ -90,7 +90,7 @@ def time_lookups(open_rows):
 
 
 if __name__ == "__main__":
-    import pyarrow.compute  # noqa: F401  Shardwright imports it on first use, and no library's imports are timed.
+    import pandas  # noqa: F401  Arrow imports it on first use, and no library's imports are timed.
     import torch
 
     torch.set_num_threads(1)

@@ -13,8 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas  # noqa: F401  Arrow imports it on first use, and imports are not timed.
 import psutil
-import pyarrow.compute  # noqa: F401  Imports are not timed.
 
 from shardwright import registry
 from shardwright.registry import Loader
