@@ -121,6 +121,8 @@ def test_tensorflow_and_numpy_decode_images_identically(tmp_path, channels):
 
 def test_image_size_and_then_map_come_before_batching(tmp_path):
     examples = [{"image": np.full((3 + n, 9, n), 40 * n, np.uint8), "label": n} for n in (1, 2, 3, 4)]
+    for with_alpha in examples[1::2]:
+        with_alpha["image"][..., -1] = 255
     data = problem_of(examples, features={"image": Image(), "label": Label(5)}).generate_data(tmp_path)
     options = {"batch_size": 4, "as_supervised": True}
     ((images, labels),) = data.as_tf_dataset(image_size=(4, 6), map=lambda e: e | {"image": e["image"][1:]}, **options)
