@@ -2,9 +2,9 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from shardwright import registry
-from shardwright.problems.formats.coco import CocoAnnotations, Entry, in_parts, read_coco, with_boxes, with_captions
+from shardwright.problems.formats.coco import CAPTION_FEATURES, CocoAnnotations, Entry, in_parts, read_coco, with_boxes, with_captions
 from shardwright.problems.formats.detection import detection_example, detection_features
-from shardwright.registry import Context, DataError, Examples, Feature, Image, Source, Tensor
+from shardwright.registry import Context, DataError, Examples, Feature, Source, Tensor
 from shardwright.registry.plugin_api import open_image
 
 SITE = "http://images.cocodataset.org/"
@@ -94,12 +94,7 @@ class CocoDetection(CocoImages):
 class CocoCaptions(CocoImages):
     """Photographs, each with about five captions."""
 
-    features = {
-        "image": Image((None, None, 3)),
-        "image/filename": Tensor("string"),
-        "image/source_id": Tensor("string"),
-        "image/caption": Tensor("string", (None,)),
-    }
+    features = CAPTION_FEATURES
 
     def parts(self, split: str, context: Context) -> list[Entry]:
         return in_parts(with_captions(self.annotations(split, context)))

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import json
-import logging
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from shardwright.registry import DataError
-from shardwright.registry.plugin_api import join_truncated, short_repr
+from shardwright.problems.formats.detection import BoxClipper
+from shardwright.registry import DataError, Feature, Image, Tensor
+from shardwright.registry.plugin_api import short_repr
 
-log = logging.getLogger("shardwright")
 Entry = dict[str, Any]
+CAPTION_FEATURES: dict[str, Feature] = {
+    "image": Image((None, None, 3)),
+    "image/filename": Tensor("string"),
+    "image/source_id": Tensor("string"),
+    "image/caption": Tensor("string", (None,)),
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class CocoAnnotations:
     origin: str
     images: list[Entry]  # In the file's order: id, file_name, width, height, and a list of annotations.
     categories: dict[Any, str]  # Names by id, sorted by id. A duplicate name has its id appended.
+    left_out: Counter[str]  # How many annotations had a "segmentation" or "keypoints" that was not kept.
 
     @property
     def names(self) -> list[str]:
@@ -32,10 +38,21 @@ class CocoAnnotations:
         return list(self.categories.values())
 
 
-def read_coco(data: bytes, origin: str) -> CocoAnnotations:
-    """Parse and validate an annotation file."""
+def read_coco(data: bytes, origin: str, masks: bool = False) -> CocoAnnotations:
+    """Parse and validate an annotation file. With `masks`, each "segmentation" is kept, as JSON text."""
+    left_out: Counter[str] = Counter()
+
+    def shrink(entry: Entry) -> Entry:
+        # Masks and keypoints are most of a file, and would take gigabytes as Python numbers.
+        for key in ("segmentation", "keypoints"):
+            if (value := entry.pop(key, None)) and masks and key == "segmentation":
+                entry[key] = json.dumps(value)
+            elif value and "image_id" in entry:
+                left_out[key] += 1
+        return entry
+
     try:
-        content = json.loads(data, object_hook=_drop_outlines)
+        content = json.loads(data, object_hook=shrink)
     except (ValueError, RecursionError) as error:
         raise DataError(f"{origin} is not JSON: {error}.") from None
     if not isinstance(content, dict) or not isinstance(content.get("images"), list):
@@ -53,42 +70,43 @@ def read_coco(data: bytes, origin: str) -> CocoAnnotations:
             if entry["image_id"] not in images:
                 raise ValueError(f"no image has the id {short_repr(entry['image_id'])}")
             images[entry["image_id"]]["annotations"].append(entry)
-    return CocoAnnotations(origin, list(images.values()), _parse_categories(content, origin))
+    return CocoAnnotations(origin, list(images.values()), _parse_categories(content, origin), left_out)
 
 
-def with_captions(coco: CocoAnnotations) -> list[Entry]:
-    """Return the images, each with its "captions" instead of its annotations."""
+def with_captions(coco: CocoAnnotations, strict: bool = True) -> list[Entry]:
+    """Return the images, each with its "captions" instead of its annotations. `strict` is as for `with_boxes`."""
     images = []
     for image in coco.images:
-        captions = []
+        result = _drop_annotations(image) | {"captions": []}
         for entry in image["annotations"]:
-            with _entry_errors(coco.origin, "annotation", entry):
+            with _entry_errors(coco.origin, "annotation", entry, None if strict else result):
                 if not isinstance(entry["caption"], str):
                     raise ValueError("its caption is not text")
-                captions.append(entry["caption"])
-        images.append(_drop_annotations(image) | {"captions": captions})
+                result["captions"].append(entry["caption"])
+        images.append(result)
     return images
 
 
-def with_boxes(coco: CocoAnnotations) -> list[Entry]:
+def with_boxes(
+    coco: CocoAnnotations, strict: bool = True, parse_mask: Callable[[str | None, int, int], Any] | None = None
+) -> list[Entry]:
     """Return the images, each with its clipped "boxes" and the number "dropped" for having no area.
 
     A box is [xmin, ymin, xmax, ymax, category name, is_crowd, area], with coordinates as fractions of the image's size.
+    Unless `strict`, a damaged annotation becomes its image's "error". With `parse_mask(segmentation, height, width)`,
+    an image also has "masks", one for each box.
     """
-    changed: dict[str, list[Any]] = defaultdict(list)
-    images = []
+    clipper, images = BoxClipper(), []
     for image in coco.images:
-        boxes = []
+        result = _drop_annotations(image) | {"boxes": []} | ({"masks": []} if parse_mask else {})
         for entry in image["annotations"]:
-            with _entry_errors(coco.origin, "annotation", entry):
-                box, change = _parse_box(entry, image["width"], image["height"], coco.categories)
-            if change:
-                changed[change].append(entry.get("id", f"one in {image['file_name']}"))
-            if box:
-                boxes.append(box)
-        images.append(_drop_annotations(image) | {"boxes": boxes, "dropped": len(image["annotations"]) - len(boxes)})
-    for change, ids in changed.items():
-        log.warning("%s: %s: %s (annotation ids %s).", coco.origin, change, f"{len(ids):,}", join_truncated(ids))
+            with _entry_errors(coco.origin, "annotation", entry, None if strict else result):
+                if box := _parse_box(entry, image, coco.categories, clipper):
+                    result["boxes"].append(box)
+                    if parse_mask:
+                        result["masks"].append(parse_mask(entry.get("segmentation"), image["height"], image["width"]))
+        images.append(result | {"dropped": len(image["annotations"]) - len(result["boxes"])})
+    clipper.warn(coco.origin, "annotation ids")
     return images
 
 
@@ -97,9 +115,7 @@ def in_parts(images: list[Entry], size: int = 1000) -> list[Entry]:
     return [{"first": first, "images": images[first : first + size]} for first in range(0, len(images), size)]
 
 
-def _parse_box(
-    entry: Entry, width: int, height: int, categories: dict[Any, str]
-) -> tuple[list[Any] | None, str | None]:
+def _parse_box(entry: Entry, image: Entry, categories: dict[Any, str], clipper: BoxClipper) -> list[Any] | None:
     if entry["category_id"] not in categories:
         raise ValueError(f"no category has the id {short_repr(entry['category_id'])}")
     if not isinstance(entry["bbox"], list) or len(entry["bbox"]) != 4:
@@ -107,16 +123,12 @@ def _parse_box(
     x, y, box_width, box_height = map(_parse_number, entry["bbox"])
     if (is_crowd := entry.get("iscrowd") or 0) not in (0, 1):
         raise ValueError(f"its iscrowd is {short_repr(is_crowd)}, not 0 or 1")
-    if box_width <= 0 or box_height <= 0:
-        return None, "boxes dropped for having no width or height"
+    width, height = image["width"], image["height"]
     given = [x / width, y / height, (x + box_width) / width, (y + box_height) / height]
-    sides = [min(max(side, 0.0), 1.0) for side in given]
-    if sides[0] >= sides[2] or sides[1] >= sides[3]:
-        return None, "boxes dropped for lying outside their image"
+    if not (sides := clipper.clip(given, entry.get("id", f"one in {image['file_name']}"))):
+        return None
     area = box_width * box_height if entry.get("area") is None else _parse_number(entry["area"])
-    is_clipped = min(given) < 0 or max(given) > 1 + 1e-9  # A sum of decimals may overshoot by a rounding error.
-    box = [*sides, categories[entry["category_id"]], int(is_crowd), area]
-    return box, "boxes clipped to their image" if is_clipped else None
+    return [*sides, categories[entry["category_id"]], int(is_crowd), area]
 
 
 def _parse_categories(content: Entry, origin: str) -> dict[Any, str]:
@@ -130,13 +142,6 @@ def _parse_categories(content: Entry, origin: str) -> dict[Any, str]:
     return {id_: names[id_] if uses[names[id_]] == 1 else f"{names[id_]} ({id_})" for id_ in ordered}
 
 
-def _drop_outlines(entry: Entry) -> Entry:
-    """Drop masks and keypoints. They are most of a file, and would take gigabytes as Python numbers."""
-    entry.pop("segmentation", None)
-    entry.pop("keypoints", None)
-    return entry
-
-
 def _entries(content: Entry, key: str, origin: str) -> list[Entry]:
     entries = content.get(key) or []
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
@@ -145,12 +150,16 @@ def _entries(content: Entry, key: str, origin: str) -> list[Entry]:
 
 
 @contextmanager
-def _entry_errors(origin: str, kind: str, entry: Entry) -> Iterator[None]:
+def _entry_errors(origin: str, kind: str, entry: Entry, image: Entry | None = None) -> Iterator[None]:
+    """Report a damaged entry: as the "error" of `image` if one is given, or else by raising a DataError."""
     try:
         yield
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise DataError(f"{origin}, {kind} {short_repr(entry.get('id', entry))}: {reason}. Correct the file.") from None
+        message = f"{kind} {short_repr(entry.get('id', entry))}: {reason}"
+        if image is None:
+            raise DataError(f"{origin}, {message}. Correct the file.") from None
+        image.setdefault("error", message)
 
 
 def _check_new(id_: Any, seen: dict[Any, Any]) -> None:

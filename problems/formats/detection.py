@@ -3,13 +3,40 @@
 from __future__ import annotations
 
 import hashlib
+import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from shardwright.registry import Context, DataError, Feature, Image, Label, Tensor
-from shardwright.registry.plugin_api import encode_image, image_sizes, open_image
+from shardwright.registry.plugin_api import encode_image, image_sizes, join_truncated, open_image
 
+log = logging.getLogger("shardwright")
 _BOX_KEYS = "bbox/xmin", "bbox/ymin", "bbox/xmax", "bbox/ymax", "class/text", "is_crowd", "area"
+
+
+class BoxClipper:
+    """Clips boxes to their image, and warns once about each kind of change."""
+
+    def __init__(self, tolerance: float = 1e-9) -> None:
+        self._tolerance = tolerance  # A sum of decimals may overshoot by a rounding error.
+        self._changed: dict[str, list[Any]] = defaultdict(list)
+
+    def clip(self, box: Sequence[float], name: Any) -> list[float] | None:
+        """Clip (xmin, ymin, xmax, ymax), in fractions of the image. Return None if no area is left."""
+        sides = [min(max(side, 0.0), 1.0) for side in box]
+        if sides[0] >= sides[2] or sides[1] >= sides[3]:
+            reason = "having no width or height" if box[0] >= box[2] or box[1] >= box[3] else "lying outside their image"
+            self._changed[f"boxes dropped for {reason}"].append(name)
+            return None
+        if min(box) < -self._tolerance or max(box) > 1 + self._tolerance:
+            self._changed["boxes clipped to their image"].append(name)
+        return sides
+
+    def warn(self, origin: str = "Annotations", names_are: str = "in") -> None:
+        """Log the count of each kind of change, and the names of the first few boxes."""
+        for change, names in self._changed.items():
+            log.warning("%s: %s: %s (%s %s).", origin, change, f"{len(names):,}", names_are, join_truncated(names))
 
 
 def detection_features(names: Sequence[str]) -> dict[str, Feature]:
@@ -35,6 +62,7 @@ def detection_example(image: dict[str, Any], file: bytes, context: Context) -> d
         raise DataError(f"{image['file_name']}: {error}.") from None
     context.skip("box with no area inside its image", image["dropped"])
     objects = {f"image/object/{key}": [box[at] for box in image["boxes"]] for at, key in enumerate(_BOX_KEYS)}
+    objects |= {f"image/object/{key}": values for key, values in image.get("extras", {}).items()}
     return {
         "image": oriented,
         "image/filename": image["file_name"],

@@ -1,4 +1,4 @@
-"""One example per file, with a folder per class: images or whole texts."""
+"""One example per file, with a folder per class: images, audio, videos or whole texts."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, ClassVar
 
+from shardwright.plugins.convert.columns.media import AUDIO_SUFFIXES, MEDIA_TYPES, VIDEO_SUFFIXES
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.first_pass import PART_SIZE
 from shardwright.plugins.convert.formats.text_table import TextTable, explain_decode_error, is_utf8
@@ -14,9 +15,10 @@ from shardwright.plugins.convert.inputs.files import Fetched, InputFile, select_
 from shardwright.plugins.convert.inputs.splits_and_labels import assign_labels, assign_splits
 from shardwright.plugins.convert.rows.block import BLOCK_SIZE, Cells, RowBlock, RowLocation
 from shardwright.plugins.convert.table import Table
+from shardwright.registry import UsageError
 from shardwright.registry.plugin_api import pa
 
-_FILES_PER_UNIT = 256
+_FILES_PER_UNIT = 256  # Even, so that a unit of image and mask pairs holds whole pairs.
 
 
 class _ClassFolders(Table):
@@ -28,8 +30,11 @@ class _ClassFolders(Table):
 
     def arrange(self, inputs: list[InputFile], fetched: Fetched) -> tuple[list[InputFile], list[InputFile]]:
         """Assign splits and labels from the folder names."""
-        selected, ignored = select_format(inputs, self.kind)
+        selected, ignored = self._select(inputs)
         return assign_labels(assign_splits(selected, by_folder=True)), ignored
+
+    def _select(self, inputs: list[InputFile]) -> tuple[list[InputFile], list[InputFile]]:
+        return select_format(inputs, self.kind)
 
     def rules(self, inputs: list[InputFile]) -> ColumnRules:
         """Add the label column, if there are class folders."""
@@ -37,8 +42,7 @@ class _ClassFolders(Table):
 
     def units(self, inputs: list[InputFile]) -> list[list[InputFile]]:
         """Group consecutive files of the same split."""
-        runs = (list(run) for _, run in groupby(inputs, lambda file: file.split))
-        return [run[index : index + _FILES_PER_UNIT] for run in runs for index in range(0, len(run), _FILES_PER_UNIT)]
+        return group_into_units(inputs)
 
     def _make_block(self, files: list[InputFile], content: dict[str, Cells], size: int) -> RowBlock:
         columns = dict(content)
@@ -46,27 +50,58 @@ class _ClassFolders(Table):
             unlabeled = {
                 row: "is missing: the file is not in a class folder" for row, file in enumerate(files) if not file.label
             }
-            columns[self.label_key] = _to_name_cells([file.label or "" for file in files]).with_errors(unlabeled)
-        columns[self.path_key] = _to_name_cells([file.name for file in files])
+            columns[self.label_key] = to_name_cells([file.label or "" for file in files]).with_errors(unlabeled)
+        columns[self.path_key] = to_name_cells([file.name for file in files])
         return RowBlock(columns, len(files), lambda row: RowLocation(files[row].origin), size)
 
 
-class Images(_ClassFolders):
+class _MediaFolders(_ClassFolders):
+    """Media files, labeled by their folders."""
+
+    column: ClassVar[str]  # The name of the files' column, and its default type.
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    label_key, path_key = "label", "filename"
+
+    def rules(self, inputs: list[InputFile]) -> ColumnRules:
+        """Declare the type of the files' column, which the user may change to another kind of media."""
+        rules = super().rules(inputs)
+        chosen = rules.types.get(self.column)
+        return dataclasses.replace(rules, types=rules.types | {self.column: chosen if chosen in MEDIA_TYPES else self.column})
+
+    def read(self, unit: list[InputFile], start: Any, fetched: Fetched, rules: ColumnRules) -> Iterator[RowBlock]:
+        """Yield one block whose media cells hold indices into the unit, so that files are loaded on demand."""
+        rows = self._make_block(unit, {self.column: to_name_cells(list(map(str, range(len(unit)))))}, PART_SIZE // 4)
+        rows.load = lambda position: unit[int(position)].read(fetched)
+        yield rows
+
+    def _select(self, inputs: list[InputFile]) -> tuple[list[InputFile], list[InputFile]]:
+        if not self.suffixes:
+            return super()._select(inputs)
+        selected = dict.fromkeys(file for file in inputs if file.is_explicit or file.suffix in self.suffixes)
+        if not selected:
+            raise UsageError(f"No file has one of the extensions {', '.join(self.suffixes)}. Pass the files explicitly.")
+        return list(selected), [file for file in inputs if file not in selected]
+
+
+class Images(_MediaFolders):
     """Image files, labeled by their folders."""
 
     format = kind = "images"
-    label_key, path_key = "image/class/label", "image/filename"
+    column, label_key, path_key = "image", "image/class/label", "image/filename"
 
-    def rules(self, inputs: list[InputFile]) -> ColumnRules:
-        """Declare the `image` column as an image."""
-        rules = super().rules(inputs)
-        return dataclasses.replace(rules, types=rules.types | {"image": "image"})
 
-    def read(self, unit: list[InputFile], start: Any, fetched: Fetched, rules: ColumnRules) -> Iterator[RowBlock]:
-        """Yield one block whose image cells hold indices into the unit, so that images are loaded on demand."""
-        rows = self._make_block(unit, {"image": _to_name_cells(list(map(str, range(len(unit)))))}, PART_SIZE // 4)
-        rows.load = lambda position: unit[int(position)].read(fetched)
-        yield rows
+class Sounds(_MediaFolders):
+    """Audio files, labeled by their folders."""
+
+    format = column = "audio"
+    suffixes = AUDIO_SUFFIXES
+
+
+class Videos(_MediaFolders):
+    """Video files, labeled by their folders."""
+
+    format, column = "videos", "video"
+    suffixes = (*VIDEO_SUFFIXES, ".gif")
 
 
 class Texts(_ClassFolders, TextTable):
@@ -95,7 +130,13 @@ class Texts(_ClassFolders, TextTable):
                 contents = []
 
 
-def _to_name_cells(names: list[str]) -> Cells:
+def group_into_units(inputs: list[InputFile]) -> list[list[InputFile]]:
+    """Group consecutive files of the same split."""
+    runs = (list(run) for _, run in groupby(inputs, lambda file: file.split))
+    return [run[index : index + _FILES_PER_UNIT] for run in runs for index in range(0, len(run), _FILES_PER_UNIT)]
+
+
+def to_name_cells(names: list[str]) -> Cells:
     """Make a column of file names, escaping bytes that are not UTF-8, as in \\xe9."""
     escaped = [name.encode(errors="surrogateescape").decode(errors="backslashreplace") for name in names]
     return Cells.from_values(pa.array(escaped, pa.large_string()))
