@@ -1,7 +1,7 @@
 """Convert a user's own files: `shardwright convert`, and a Problem class for each format.
 
     inputs/    finds the files, and gives each a split and a label
-    formats/   reads them, a module per format; nested.py flattens nested values
+    formats/   reads them, a module per format; nested.py and arrow.py make columns of nested and typed values
     rows/      the blocks of rows that every reader yields, and the bad rows among them
     columns/   infers each column's type, and casts its values
 
@@ -23,18 +23,34 @@ if TYPE_CHECKING:
     from shardwright.plugins.convert.formats.class_folders import Images, Texts
     from shardwright.plugins.convert.formats.coco import Coco
     from shardwright.plugins.convert.formats.csv import Csv
+    from shardwright.plugins.convert.formats.in_memory import from_table
     from shardwright.plugins.convert.formats.jsonl import JsonLines
     from shardwright.plugins.convert.formats.lines import Lines, Parallel
     from shardwright.plugins.convert.formats.parquet import Parquet
     from shardwright.plugins.convert.formats.tfrecord import TFRecords
+    from shardwright.plugins.convert.formats.xlsx import Xlsx
 
-__all__ = ["Arrays", "Coco", "Csv", "Images", "JsonLines", "Lines", "Parallel", "Parquet", "TFRecords", "Texts"]
+__all__ = [
+    "Arrays",
+    "Coco",
+    "Csv",
+    "Images",
+    "JsonLines",
+    "Lines",
+    "Parallel",
+    "Parquet",
+    "TFRecords",
+    "Texts",
+    "Xlsx",
+    "from_table",
+]
 
 # Each format's module and class. They are imported on first use, so that other commands start quickly.
 FORMATS = {
     "csv": ("csv", "Csv"),
     "jsonl": ("jsonl", "JsonLines"),
     "parquet": ("parquet", "Parquet"),
+    "xlsx": ("xlsx", "Xlsx"),
     "lines": ("lines", "Lines"),
     "parallel": ("lines", "Parallel"),
     "texts": ("class_folders", "Texts"),
@@ -46,7 +62,7 @@ FORMATS = {
 
 
 def __getattr__(name: str) -> Any:
-    for module, class_name in FORMATS.values():
+    for module, class_name in [*FORMATS.values(), ("in_memory", "from_table")]:
         if class_name == name:
             return getattr(import_module(f"{__name__}.formats.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -30,6 +30,14 @@ def _parse_types(context: click.Context, flag: click.Parameter, values: tuple[st
     return dict(value.rsplit("=", 1) for value in values)
 
 
+def _parse_label_names(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> dict[str, list[str]]:
+    for value in values:
+        if "=" not in value:
+            raise click.BadParameter(f"{value!r} is not of the form COLUMN=A,B.")
+    pairs = (value.split("=", 1) for value in values)
+    return {column: _parse_names(context, flag, (names,)) for column, names in pairs}
+
+
 def _parse_vocabs(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     """Map columns to vocabulary files. The key "" is the default."""
     files = {}
@@ -56,6 +64,14 @@ def _columns_flag(name: str, metavar: str, text: str) -> Callable[[_F], _F]:
 # Each of the next flags is named after the option that it sets on the format's class.
 @_columns_flag("--columns", "A,B", "Keep only these columns.")
 @_columns_flag("--label", "COLUMN", "Store a column as class ids, with the same ids in all splits.")
+@click.option(
+    "--label-names",
+    metavar="COLUMN=A,B",
+    multiple=True,
+    callback=_parse_label_names,
+    help="Store a column as the ids of these classes, in this order.",
+)
+@click.option("--unlabelled", metavar="WORD", multiple=True, help="Store this label, such as -1, as no label: id -1.")
 @_columns_flag("--tokenize", "COLUMN", "Store a column as token ids.")
 @click.option("--vocab-size", type=int, metavar="N", help="Size of the subword vocabulary. [default: 32768]")
 @click.option(
@@ -79,11 +95,13 @@ def _columns_flag(name: str, metavar: str, text: str) -> Callable[[_F], _F]:
     type=click.Choice(["fail", "skip"]),
     help="Stop at a bad row, or skip it and list it in NAME.rejects.jsonl.",
 )
+@click.option("--nested", is_flag=True, default=None, help="Keep objects and lists of them as Dict and Sequence.")
+@click.option("--sheet", metavar="NAME", help="xlsx: the sheet to read, if there are several.")
 @click.option("--encoding", metavar="NAME", help="Encoding of text without a byte-order mark. [default: utf-8]")
 @click.option("--delimiter", metavar="CHARACTER", help="csv: the separator, or tab or space.")
 @click.option("--quotes/--no-quotes", default=None, help="csv: whether double quotes enclose cells.")
-@click.option("--header", type=click.IntRange(0), metavar="LINE", help="csv: the header's line number, or 0 for none.")
-@_columns_flag("--names", "A,B", "csv: column names, for a file without a header.")
+@click.option("--header", type=click.IntRange(0), metavar="LINE", help="csv, xlsx: the header's line, or 0 for none.")
+@_columns_flag("--names", "A,B", "csv, xlsx: column names, for a file without a header.")
 @click.option(
     "--decimal", type=click.Choice([".", ","]), help="csv: the decimal mark; also allows thousands separators."
 )
@@ -115,12 +133,13 @@ def convert(paths: tuple[str, ...], format_name: str | None, dry_run: bool, **fl
     dataset, was_current = plugin_api.build(problem, settings)
     print_outcome(dataset, was_current)
     if dataset:
+        problem.warn_about_corrections(dataset, settings.fetcher)
         _print_features(plugin_api.Target.of_build(dataset).describe_features(), format_name)
 
 
 def _dry_run(problem: Any, settings: plugin_api.Settings) -> None:
     context = plugin_api.preview(problem, settings)
-    found = problem.findings(context, writes_rejects=False)
+    found = problem.findings(context, is_dry_run=True)
     plugin_api.check_features(problem, settings, found.features)
     print(f"{context.name} can be built; nothing was written")
     print_table([(split, pluralize(count, "row")) for split, count in found.counts.items()], indent="  ")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 import math
 from collections.abc import Mapping
@@ -21,12 +22,14 @@ from shardwright.plugins.convert.inputs.files import (
 )
 from shardwright.plugins.convert.inputs.splits_and_labels import assign_splits
 from shardwright.plugins.convert.rows.rejects import RejectLog
-from shardwright.registry import Context, Feature, Problem, Source, UsageError
-from shardwright.registry.plugin_api import join_truncated, storage
+from shardwright.registry import Context, Dataset, Feature, Problem, Source, UsageError, plugin_api
+from shardwright.registry.plugin_api import join_truncated
 from shardwright.registry.sources import Fetcher
 
 log = logging.getLogger("shardwright")
 _INPUT_PER_SHARD = 128 * 2**20
+# Options that version 0.1 did not have. At their defaults they are not hashed, so that its builds stay current.
+_ADDED_OPTIONS = ("label_names", "nested", "unlabelled")
 
 
 class _BuildState:
@@ -69,6 +72,38 @@ class Converter(Problem):
         """Run the first pass: read all the input, report bad rows to `rejects`, and infer the features."""
         raise NotImplementedError
 
+    def find_corrections(self, inputs: list[InputFile], fetched: Fetched) -> list[str]:
+        """Describe the values in the input that version 0.1 may have stored wrongly."""
+        return []
+
+    def warn_about_corrections(self, dataset: Dataset, fetcher: Fetcher) -> None:
+        """Warn if a build that is current was made by version 0.1, and may hold values that it got wrong."""
+        if dataset.manifest.format == 1:
+            self.before_build(fetcher)
+            fetched = fetcher.fetch(self.sources, dataset=self.name)
+            if found := self.find_corrections(self._build.inputs, fetched):
+                log.warning(
+                    "%s was built by an older version, which could change %s. --force builds it again.",
+                    dataset.name,
+                    join_truncated(found),
+                )
+
+    def generate_data(self, *args: Any, **settings: Any) -> Any:
+        """Build the dataset unless it is current, and open it. See `Problem.generate_data`."""
+        problem = copy.copy(self)
+        problem.holdout_key = settings.get("holdout_key") or self.holdout_key  # Its column must be read.
+        dataset = Problem.generate_data(problem, *args, **settings)
+        if dataset:
+            given = settings | dict(zip(("data_dir", "tmp_dir"), args, strict=False))
+            problem.warn_about_corrections(dataset, plugin_api.Settings.of(**given).fetcher)
+        return dataset
+
+    def option_values(self) -> dict[str, Any]:
+        """Return the value of each option, except for the added ones that are at their defaults."""
+        declared = self.declared_options()
+        values = super().option_values().items()
+        return {name: value for name, value in values if name not in _ADDED_OPTIONS or value != declared[name].default}
+
     def input_paths(self) -> dict[str, list[str]]:
         """Return the given paths by split, with "" for those that have none yet."""
         return group_by_split(self.paths)
@@ -101,15 +136,14 @@ class Converter(Problem):
                 f"Some files belong to the split {unknown[0]}, which is not in the `splits` of {self.name}."
             )
 
-    def findings(self, context: Context, writes_rejects: bool = True) -> Findings:
+    def findings(self, context: Context, is_dry_run: bool = False) -> Findings:
         """Return the result of the first pass, running it on first use."""
         build = self._build
         if build.findings is None:
             if build.ignored:
                 names = join_truncated((file.name for file in build.ignored), 3)
                 log.warning("Ignoring files whose names do not match the format %s: %s.", self.format, names)
-            location = storage.join(context.data_dir, f"{context.name}.rejects.jsonl") if writes_rejects else None
-            with RejectLog(self.on_error == "skip", location) as rejects:
+            with RejectLog(self.on_error == "skip", context, is_listed=not is_dry_run) as rejects:
                 build.findings = self.examine(build.inputs, context, rejects)
         return build.findings
 

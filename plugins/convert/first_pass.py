@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import logging
+import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any, NamedTuple
 
 from shardwright.plugins.convert.columns.images import ImageShape, Resize, check_images, infer_image_feature
-from shardwright.plugins.convert.columns.infer import ColumnProfile, infer_dtype, sort_label_names
+from shardwright.plugins.convert.columns.infer import (
+    ColumnProfile,
+    infer_dtype,
+    sort_label_names,
+    warn_about_similar_labels,
+)
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.inputs.files import InputFile
 from shardwright.plugins.convert.rows.block import RowBlock
+from shardwright.plugins.convert.rows.nesting import FieldPath, enclosing_sequence, structure_error
 from shardwright.plugins.convert.rows.rejects import RejectLog, drop_bad_rows
 from shardwright.registry import DataError, Feature, Label, Tensor, Text, UsageError
 from shardwright.registry.plugin_api import join_truncated
@@ -27,6 +35,7 @@ class ColumnType(NamedTuple):
 
     dtype: str  # A Tensor's dtype, or "image".
     shape: Sequence[int | None]
+    path: Sequence[str | None] = ()  # With the option `nested`, where the column lies in its row.
 
 
 class Findings(NamedTuple):
@@ -35,6 +44,7 @@ class Findings(NamedTuple):
     features: dict[str, Feature]
     parts: dict[str, list[dict[str, Any]]]
     counts: dict[str, int]  # The number of good rows in each split.
+    paths: Mapping[str, FieldPath] = {}  # With the option `nested`, where each feature lies.
 
 
 class FirstPass:
@@ -49,6 +59,8 @@ class FirstPass:
         self._counts: Counter[str] = Counter()
         self._parts: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self._files: list[str] = []
+        self._paths: dict[str, FieldPath] = {}
+        self._steps: Counter[FieldPath] = Counter()  # The number of steps of each sequence, in all rows.
 
     def add(self, unit: Sequence[InputFile], blocks: Iterable[RowBlock], growth: float) -> None:
         """Add the rows of one unit of files.
@@ -79,18 +91,16 @@ class FirstPass:
             log.warning("%s has no rows.", unit[0].origin)
 
     def _add_rows(self, rows: RowBlock, split: str) -> RowBlock:
-        for note in rows.notes:
-            log.info("%s", note)
-        for warning in rows.warnings:
-            log.warning("%s", warning)
         self._known |= dict.fromkeys(rows.columns)
         rows, shapes = self._rules.apply(rows), {}
         for name, cells in rows.columns.items():
             if self._rules.dtype(name) == "image":
                 rows.columns[name], shapes[name] = check_images(cells, rows.load, self._resize, self._pool.map)
-        bad = {row for cells in rows.columns.values() for row in cells.errors}
+        bad = {*rows.nesting.errors}
+        bad.update(*(rows.rows_of(name)[list(cells.errors)] for name, cells in rows.columns.items() if cells.errors))
         for name, row_shapes in shapes.items():
-            self._images[name].update(shape for row, shape in enumerate(row_shapes) if shape and row not in bad)
+            pairs = zip(rows.rows_of(name), row_shapes, strict=True)
+            self._images[name].update(shape for row, shape in pairs if shape and row not in bad)
         rows = drop_bad_rows(rows)
         self._rejects.add(rows.rejects)
         self._counts[split] += rows.count
@@ -101,14 +111,30 @@ class FirstPass:
                 f"{self._files[-1]} has more than {_MAX_COLUMNS:,} columns. Select some with --columns; "
                 "if an object's keys are data, store it as JSON with --type COLUMN=json."
             )
+        self._add_nesting(rows, names)
         map_columns = self._pool.map if rows.count > 1000 else map
-        list(map_columns(lambda name: self._update_profile(name, rows), [name for name in names if name not in shapes]))
+        list(
+            map_columns(
+                lambda name: self._update_profile(name, rows, split), [name for name in names if name not in shapes]
+            )
+        )
         return rows
 
-    def _update_profile(self, name: str, rows: RowBlock) -> None:
-        self._profiles[name].add(rows.columns[name], rows.locate, is_inferred=self._rules.dtype(name) is None)
+    def _add_nesting(self, rows: RowBlock, names: list[str]) -> None:
+        self._steps.update({path: int(lengths.sum()) for path, lengths in rows.nesting.lengths.items()})
+        for name in rows.nesting.paths.keys() & names:
+            # Empty lists do not show how deep a column lies, so the deepest path is the true one.
+            new, old = rows.nesting.paths[name], self._paths.get(name)
+            self._paths[name] = deepest = max(old or new, new, key=len)
+            filled = [(new, len(rows.columns[name].items)), (old or new, self._profiles[name].filled)]
+            if any(count and enclosing_sequence(path) != enclosing_sequence(deepest) for path, count in filled):
+                raise DataError(f"{rows.locate(0)}, or soon after: {structure_error(name)}")
+
+    def _update_profile(self, name: str, rows: RowBlock, split: str) -> None:
+        locate = partial(rows.locate_entry, name)
+        self._profiles[name].add(rows.columns[name], locate, is_inferred=self._rules.dtype(name) is None)
         if name in self._rules.labels:
-            self._profiles[name].add_labels(rows.columns[name])
+            self._profiles[name].add_labels(rows.columns[name], split)
 
     def finish(self) -> Findings:
         """Infer the features. All ambiguous columns are reported in one error."""
@@ -127,8 +153,12 @@ class FirstPass:
             is_empty = not profile.filled and name not in self._images
             if is_empty and any(other.startswith(name + "/") for other in self._profiles):
                 continue  # An object that is null in some rows.
+            path = self._paths.get(name, ())
+            if name == rules.key and None in path:
+                raise UsageError(f"{name!r} is inside a list, so it cannot be the holdout key.")
             try:
-                columns[name] = self._infer_type(profile, total)
+                entries = self._steps[enclosing_sequence(path)] if None in path else total
+                columns[name] = self._infer_type(profile, entries)._replace(path=path)
             except DataError as error:
                 errors.append(str(error))
             else:
@@ -140,9 +170,14 @@ class FirstPass:
         parts = {
             split: [part | {"columns": columns} for part in split_parts] for split, split_parts in self._parts.items()
         }
-        return Findings(
-            {name: feature for name, feature in features.items() if rules.is_stored(name)}, parts, dict(self._counts)
-        )
+        features = {name: feature for name, feature in features.items() if rules.is_stored(name)}
+        if gaps := [repr(name) for name, feature in features.items() if feature.default == []]:
+            log.info(
+                "Some numbers are missing in %s, so each value is a list of none or one. Batches pad those with 0: "
+                "to tell them apart, read with lengths=True or padding={NAME: VALUE}.",
+                join_truncated(gaps),
+            )
+        return Findings(features, parts, dict(self._counts), self._paths)
 
     def _infer_type(self, profile: ColumnProfile, total: int) -> ColumnType:
         dtype = self._rules.dtype(profile.name) or infer_dtype(profile)
@@ -154,7 +189,25 @@ class FirstPass:
         if column_type.dtype == "image":
             return infer_image_feature(self._images[profile.name])
         if profile.name in self._rules.labels:
-            return Label(sort_label_names(profile), many=bool(column_type.shape))
+            return self._make_label(profile, many=bool(column_type.shape))
         if column_type.dtype == "string" and not column_type.shape:
             return Text()
-        return Tensor(column_type.dtype, tuple(column_type.shape), raw=column_type.dtype == "float64")
+        dtype, shape = column_type.dtype, tuple(column_type.shape)
+        has_missing_numbers = shape and not profile.is_list and dtype not in ("string", "bytes")
+        return Tensor(dtype, shape, raw=dtype == "float64", default=[] if has_missing_numbers else None)
+
+    def _make_label(self, profile: ColumnProfile, many: bool) -> Label:
+        names = self._rules.label_names.get(profile.name)
+        if names is None:
+            names = sort_label_names(profile.labels)
+            warn_about_similar_labels(profile.name, names)
+            in_train = profile.labels_by_split.get("train", profile.labels)
+            if unseen := [name for name in names if name not in in_train]:
+                log.warning(
+                    "These labels of %r are not in train, but take class ids: %s. If one means that a row has no "
+                    "label, pass it as in --unlabelled %s.",
+                    profile.name,
+                    join_truncated(map(repr, unseen)),
+                    shlex.quote(unseen[0]),
+                )
+        return Label(names, many=many, default=-1 if self._rules.unlabelled else None)

@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
+import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, ClassVar
 
 from shardwright.plugins.convert.columns.cast import to_column_type
 from shardwright.plugins.convert.columns.images import ImageResolver, Resize, check_images, load_images
+from shardwright.plugins.convert.columns.infer import NO_LABEL
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.converter import Converter
-from shardwright.plugins.convert.first_pass import Findings, FirstPass
+from shardwright.plugins.convert.first_pass import ColumnType, Findings, FirstPass
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile, as_list
-from shardwright.plugins.convert.rows.block import Cells, RowBlock
+from shardwright.plugins.convert.rows.block import RowBlock
+from shardwright.plugins.convert.rows.nesting import FieldPath, nest_features
 from shardwright.plugins.convert.rows.rejects import BAD_ROW, RejectLog, drop_bad_rows
 from shardwright.registry import Batch, Bytes, Context, DataError, Examples, Feature, Source, Subwords, Text, UsageError
-from shardwright.registry.plugin_api import progress, storage
+from shardwright.registry.plugin_api import np, progress, storage
 from shardwright.registry.sources import is_sequential
 from shardwright.registry.vocab import Vocab, vocab_for_file
 
+log = logging.getLogger("shardwright")
 _IMAGE_BATCH_SIZE = 16
 _MAX_THREADS = 8
+
+
+class _IrregularColumns(Exception):
+    """Restarts the first pass, with the columns in `args` stored as JSON."""
 
 
 class Table(Converter):
@@ -33,8 +40,12 @@ class Table(Converter):
     The options are named after the flags of `shardwright convert`; `types` is `--type`.
     """
 
+    _can_nest: ClassVar[bool] = False  # Whether the format has the option `nested`.
+
     columns: list[str] = []
     label: list[str] = []
+    label_names: dict[str, list[str]] = {}
+    unlabelled: list[str] = []
     tokenize: list[str] = []
     vocab_size: int = 2**15
     vocab: str | dict[str, str] = {}  # One file for all tokenized columns, or one per column with "" as the default.
@@ -60,8 +71,19 @@ class Table(Converter):
         tokenized = list(dict.fromkeys([*as_list(self.tokenize), *filter(None, self._vocab_files)]))
         if not tokenized and (self._vocab_files or self.vocab_size != Table.vocab_size):
             raise UsageError("A vocabulary needs a column to encode. Specify one with --tokenize COLUMN.")
-        selected, labels = as_list(self.columns), as_list(self.label)
-        return ColumnRules(selected, labels, tokenized, dict(self.types), as_list(self.missing), self.holdout_key)
+        labels = list(dict.fromkeys([*as_list(self.label), *self.label_names]))
+        return ColumnRules(
+            as_list(self.columns),
+            labels,
+            tokenized,
+            dict(self.types),
+            as_list(self.missing),
+            self.holdout_key,
+            nested=self._can_nest and self.option_values().get("nested", False),
+            unlabelled=as_list(self.unlabelled),
+            label_names=dict(self.label_names),
+            skips_bad_rows=self.on_error == "skip",
+        )
 
     @property
     def sources(self) -> dict[str, Source]:
@@ -82,16 +104,30 @@ class Table(Converter):
                     found |= paths.find_existing(cells.items.to_pylist() if cells.is_text else [])
         return {"linked images": Source(path=sorted(found))} if found else {}
 
-    def generate_data(self, *args: Any, **settings: Any) -> Any:
-        """Build the dataset unless it is current, and open it. See `Problem.generate_data`."""
-        problem = copy.copy(self)
-        problem.holdout_key = settings.get("holdout_key") or self.holdout_key  # Its column must be read.
-        return Converter.generate_data(problem, *args, **settings)
-
     def examine(self, inputs: list[InputFile], context: Context, rejects: RejectLog) -> Findings:
         """Run the first pass over all units."""
-        rules = self.rules(inputs)
+        rules, as_json, told = self.rules(inputs), list[str](), set[str]()
+        if rules.unlabelled and not rules.labels:
+            raise UsageError("--unlabelled needs a label. Specify one with --label COLUMN.")
         vocabs = self._make_vocabs(rules, context.name)
+        while True:
+            try:
+                found = self._run_first_pass(inputs, context, rules.with_json(as_json), rejects, told)
+                break
+            except _IrregularColumns as irregular:
+                as_json += irregular.args
+        features: dict[str, Feature] = found.features | {name: Text(vocab) for name, vocab in vocabs.items()}
+        stored = list(features)
+        if rules.nested:
+            features = nest_features({found.paths.get(name, (name,)): feature for name, feature in features.items()})
+        shared = {"as_json": as_json, "yields": stored}
+        parts = {split: [part | shared for part in split_parts] for split, split_parts in found.parts.items()}
+        return found._replace(features=features, parts=parts)
+
+    def _run_first_pass(
+        self, inputs: list[InputFile], context: Context, rules: ColumnRules, rejects: RejectLog, told: set[str]
+    ) -> Findings:
+        """Check all rows. `told` collects the readers' messages, so that each is logged once."""
         with (
             ThreadPoolExecutor(min(context.workers, _MAX_THREADS)) as pool,
             progress("checking", unit="rows") as advance,
@@ -104,22 +140,29 @@ class Table(Converter):
                 pending = pool.submit(next, reader, None)
                 while rows := pending.result():
                     pending = pool.submit(next, reader, None)
+                    irregular = {name: why for name, why in rows.irregular.items() if rules.allows_json(name)}
+                    rows.warnings += [f"{why}, so {name!r} is stored as JSON text." for name, why in irregular.items()]
+                    for level, messages in ((logging.INFO, rows.notes), (logging.WARNING, rows.warnings)):
+                        for message in messages:
+                            if message not in told:
+                                told.add(message)
+                                log.log(level, "%s", message)
+                    if irregular:
+                        raise _IrregularColumns(*irregular)
                     advance(rows.count)
                     yield rows
 
             for unit in self.units(inputs):
                 first_pass.add(unit, prefetch(unit), self._part_growth(unit[0], context.files))
-        found = first_pass.finish()
-        features: dict[str, Feature] = found.features | {name: Text(vocab) for name, vocab in vocabs.items()}
-        return found._replace(features=features)
+        return first_pass.finish()
 
     def generator(self, split: str, context: Context) -> Examples:
         """Run the second pass over one part: read its rows again, cast them, and yield batches."""
         part, resize = context.part, Resize.parse(self.resize)
-        columns = {name: column_type for name, column_type in part["columns"].items() if name in part["yields"]}
+        columns = {name: ColumnType(*fields) for name, fields in part["columns"].items()}
         for span in part["spans"]:
             unit, count = [InputFile(*fields) for fields in span["unit"]], 0
-            rules = self.rules(unit)
+            rules = self.rules(unit).with_json(part["as_json"])
             for rows in map(rules.apply, self._read_blocks(unit, span["start"], context, rules)):
                 for name, cells in rows.columns.items():
                     if part["has_rejects"] and rules.dtype(name) == "image":
@@ -129,7 +172,7 @@ class Table(Converter):
                     context.skip(reason, skipped)
                 if rows.count:
                     count += rows.count
-                    yield from _make_batches(rows, columns, resize)
+                    yield from _make_batches(rows, columns, resize, rules, part)
                 if span["stop"] is not None and rows.end == span["stop"]:
                     break
             if count != span["rows"]:
@@ -138,10 +181,8 @@ class Table(Converter):
     def parts(self, split: str, context: Context) -> list[dict[str, Any]]:
         """Return a split's parts with the columns to yield. Only the holdout's source split yields the key."""
         is_train = split == ("train" if "train" in self.splits else next(iter(self.splits)))
-        yields = list(self.findings(context).features)
-        if is_train and self.holdout_key:
-            yields.append(self.holdout_key)
-        return [part | {"yields": yields} for part in super().parts(split, context)]
+        key = self.holdout_key if is_train else None
+        return [part | {"key": key} for part in super().parts(split, context)]
 
     def _read_blocks(
         self, unit: list[InputFile], start: Any, context: Context, rules: ColumnRules
@@ -173,16 +214,39 @@ class Table(Converter):
         return {name: vocabs[file] for name, file in files.items()}
 
 
-def _make_batches(rows: RowBlock, columns: dict[str, Any], resize: Resize | None) -> Iterator[Batch]:
+def _make_batches(
+    rows: RowBlock, columns: dict[str, ColumnType], resize: Resize | None, rules: ColumnRules, part: dict[str, Any]
+) -> Iterator[Batch]:
     """Cast a block to the columns' final types. Images go in small batches, to bound memory."""
+    paths: dict[str, FieldPath] = {name: tuple(columns[name].path) or (name,) for name in part["yields"]}
     values, images = {}, {}
-    for name, (dtype, shape) in columns.items():
-        cells = rows.columns.get(name) or Cells.all_missing(rows.count)
+    for name in dict.fromkeys(filter(None, [*paths, part["key"]])):
+        dtype, shape, path = columns[name]
+        cells = rows.get(name, tuple(path))
         if dtype == "image":
             images[name] = load_images(cells, rows.load, resize)
         else:
             values[name] = to_column_type(cells, dtype).to_batch_column(tuple(shape))
+            if rules.unlabelled and name in rules.labels:
+                values[name] = _mark_unlabelled(values[name].to_pylist())
     step = _IMAGE_BATCH_SIZE if images else rows.count
     for start in range(0, rows.count, step):
-        batch = {name: column[start : start + step] for name, column in values.items()}
-        yield Batch(batch | {name: list(islice(files, step)) for name, files in images.items()})
+        batch = {}
+        nesting = rows.nesting.filter_rows(np.arange(rows.count) // step == start // step) if rules.nested else None
+        for name in [*values, *images]:
+            first, stop = start, start + step
+            if nesting:
+                first, stop = np.searchsorted(
+                    rows.nesting.rows_of(tuple(columns[name].path), rows.count), [first, stop]
+                )
+            batch[name] = values[name][first:stop] if name in values else list(islice(images[name], stop - first))
+        if nesting:
+            key = {name: batch[name] for name in filter(None, [part["key"]])}
+            entries = {path: batch[name] for name, path in paths.items()}
+            batch = key | nesting.assemble(entries, min(step, rows.count - start))
+        yield Batch(batch)
+
+
+def _mark_unlabelled(labels: Any) -> Any:
+    """Replace NO_LABEL by the id -1, in a label or in lists of them."""
+    return list(map(_mark_unlabelled, labels)) if isinstance(labels, list) else -1 if labels == NO_LABEL else labels

@@ -28,9 +28,7 @@ def to_text(cells: Cells) -> Cells:
     except pa.ArrowInvalid:  # Only bytes can fail.
         texts = [(data.decode(errors="replace"), data) for data in items.to_pylist()]
         bad = np.array([text.encode() != data for text, data in texts])
-        return _flag_errors(cells, bad, "not UTF-8").with_items(
-            pa.array([text for text, _ in texts], pa.large_string())
-        )
+        return flag_errors(cells, bad, "not UTF-8").with_items(pa.array([text for text, _ in texts], pa.large_string()))
 
 
 def to_numbers(cells: Cells, dtype: str) -> Cells:
@@ -43,9 +41,9 @@ def to_numbers(cells: Cells, dtype: str) -> Cells:
         texts = normalize_numbers(to_text(cells).items, cells.number_format)
         values, bad = parse_ints(texts) if dtype == "int64" else parse_floats(texts)
     reason = "not an integer that fits int64" if dtype == "int64" else "not a number that fits a float"
-    cells = _flag_errors(cells, bad, reason)
+    cells = flag_errors(cells, bad, reason)
     if dtype == "float32":
-        cells = _flag_errors(cells, np.isinf(to_float32(values)) & ~np.isinf(values), "too large for float32")
+        cells = flag_errors(cells, np.isinf(to_float32(values)) & ~np.isinf(values), "too large for float32")
     return cells.with_items(pa.array(to_float32(values) if dtype == "float32" else values.astype(dtype, copy=False)))
 
 
@@ -103,7 +101,8 @@ def _drop_blanks(cells: Cells) -> Cells:
     return mark_missing(cells, [""])
 
 
-def _flag_errors(cells: Cells, bad: Array, reason: str) -> Cells:
+def flag_errors(cells: Cells, bad: Array, reason: str) -> Cells:
+    """Make an error of each item selected by a boolean mask."""
     found = np.flatnonzero(bad)
     pairs = zip(cells.rows_of(found).tolist(), cells.items.take(found).to_pylist(), strict=True)
     return cells.with_errors({row: f"is {short_repr(item)}, which is {reason}" for row, item in pairs})

@@ -8,8 +8,8 @@ from __future__ import annotations
 import logging
 import re
 import shlex
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from shardwright.plugins.convert.rows.block import (
@@ -27,6 +27,7 @@ from shardwright.registry.plugin_api import Array, join_truncated, np, pa, pc, s
 log = logging.getLogger("shardwright")
 
 JSON_HINT = "--type {}=json keeps it as JSON text"
+NO_LABEL = ""  # Stands for the values of the option `unlabelled`. No class has a blank name.
 _MAX_LABELS = 100_000
 _MAX_WORDS = 20
 
@@ -46,6 +47,7 @@ _MAX_EXACT_INT = 2**24  # float32 represents every integer up to this exactly.
 _NUMERIC_KINDS = {ValueKind.INT, ValueKind.FLOAT, ValueKind.NAN, ValueKind.HUGE}
 _DTYPE_BY_ARROW_TYPE = {"int64": "int64", "float": "float32", "large_binary": "bytes"}
 _MISSING_MARKER = re.compile(r"(?i)\s*(n\.?/?a\.?|null|none|nil|missing|\\N|<NA>|[-–—?.]+|#[A-Z/0]+[!?]?)\s*")
+_NUMERIC_LABEL = re.compile(r"(?a)\s*[+-]?\d{1,18}(\.\d*)?\s*")
 # A number with a currency sign, a unit or an accountant's minus.
 _DECORATED_NUMBER = re.compile(r"\s*[-+−($€£¥ ]*\d[\d.,'’\s]*([-)%$€£¥]|[^\W\d]{1,3}|°[CF]?)?\s*")
 
@@ -197,6 +199,7 @@ class ColumnProfile:
         self.number_format: NumberFormat | None = None
         self.words: dict[str, None] = {}  # The first few distinct non-numeric strings.
         self.labels: set[str] = set()
+        self.labels_by_split: dict[str, set[str]] = defaultdict(set)
         self.lossy: LocatedValue | None = None  # The first value that float32 would change materially.
         self.rounded: LocatedValue | None = None  # The first value that would only lose its last digits.
 
@@ -269,9 +272,11 @@ class ColumnProfile:
         if rounded.size and not self.rounded:
             self.rounded = locate_item(chosen[rounded[0]])
 
-    def add_labels(self, cells: Cells) -> None:
+    def add_labels(self, cells: Cells, split: str) -> None:
         """Collect the distinct values of a label column."""
-        self.labels.update(pc.unique(cells.items).to_pylist())
+        found = set(pc.unique(cells.items).to_pylist()) - {NO_LABEL}
+        self.labels |= found
+        self.labels_by_split[split] |= found
         if len(self.labels) > _MAX_LABELS:
             raise UsageError(
                 f"{self.name!r} has more than {_MAX_LABELS:,} distinct values, too many for a label. Omit --label."
@@ -419,11 +424,15 @@ def _type_flag(profile: ColumnProfile, type_name: str) -> str:
     return f"--type {shlex.quote(f'{profile.name}={type_name}')}"
 
 
-def sort_label_names(profile: ColumnProfile) -> list[str]:
-    """Sort the class names, numerically if all are numbers, so that labels 0 to 10 keep their values."""
-    names = sorted(profile.labels)
-    if all(re.fullmatch(r"(?a)\s*[+-]?\d{1,18}(\.\d*)?\s*", name) for name in names):
-        names.sort(key=float)
+def sort_label_names(labels: Iterable[str]) -> list[str]:
+    """Sort class names, numerically if all are numbers, so that labels 0 to 10 keep their values."""
+    names = sorted(labels)
+    return sorted(names, key=float) if all(map(_NUMERIC_LABEL.fullmatch, names)) else names
+
+
+def warn_about_similar_labels(column: str, names: list[str]) -> None:
+    """Warn about classes that differ only in case, spaces or the spelling of a number."""
+    if all(map(_NUMERIC_LABEL.fullmatch, names)):
         keys: list[object] = [float(name) if "." in name else int(name) for name in names]
     else:
         keys = [name.strip().casefold() for name in names]
@@ -431,7 +440,6 @@ def sort_label_names(profile: ColumnProfile) -> list[str]:
     if similar := [repr(name) for name, key in zip(names, keys, strict=True) if uses[key] > 1]:
         log.warning(
             "These labels of %r have nearly the same spelling but are separate classes: %s.",
-            profile.name,
+            column,
             join_truncated(similar),
         )
-    return names

@@ -6,10 +6,11 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from shardwright.plugins.convert.columns.cast import mark_missing, to_numbers, to_text
-from shardwright.plugins.convert.rows.block import Cells, RowBlock, find_blanks
+from shardwright.plugins.convert.columns.cast import flag_errors, mark_missing, to_numbers, to_text
+from shardwright.plugins.convert.columns.infer import NO_LABEL
+from shardwright.plugins.convert.rows.block import Cells, RowBlock, find_blanks, to_mask
 from shardwright.registry import UsageError
-from shardwright.registry.plugin_api import did_you_mean, join_truncated, np
+from shardwright.registry.plugin_api import did_you_mean, join_truncated, np, pa, pc
 
 DTYPES = {
     "int": "int64",
@@ -31,6 +32,10 @@ class ColumnRules:
     types: dict[str, str]
     missing: list[str]
     key: str | None  # The holdout key, which is read even if it is not selected.
+    nested: bool = False
+    unlabelled: list[str] = dataclasses.field(default_factory=list)
+    label_names: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    skips_bad_rows: bool = False
 
     def __post_init__(self) -> None:
         for name, type_name in self.types.items():
@@ -39,6 +44,9 @@ class ColumnRules:
             is_invalid_label = name in self.labels and type_name not in ("text", "int")
             if is_invalid_label or (name in self.tokenized and DTYPES[type_name] != "string"):
                 raise UsageError(f"{name!r} is a label or is tokenized, so it cannot have the type {type_name}.")
+        for name, names in self.label_names.items():
+            if not names or not all(map(str.strip, names)) or len(set(names)) < len(names):
+                raise UsageError(f"The label names of {name!r} must be distinct and non-empty.")
         if both := [name for name in self.labels if name in self.tokenized]:
             raise UsageError(f"{both[0]!r} cannot be both a label and tokenized.")
 
@@ -47,6 +55,23 @@ class ColumnRules:
         if name is None or name in self.labels or name in self.types or not self.is_stored(name):
             return self
         return dataclasses.replace(self, labels=[*self.labels, name])
+
+    def with_json(self, names: Iterable[str]) -> ColumnRules:
+        """Store these columns as JSON text."""
+        return dataclasses.replace(self, types=self.types | dict.fromkeys(names, "json"))
+
+    def allows_json(self, name: str) -> bool:
+        """Return whether an irregular column may become JSON: no option refers to it, and its rows are not skipped."""
+        is_named = any(_is_within(other, name) for other in [*self.labels, *self.tokenized, *self.types])
+        return not self.skips_bad_rows and not is_named and not any(o.startswith(name + "/") for o in self._mentioned)
+
+    def is_within_json(self, name: str) -> bool:
+        """Return whether a field is stored as JSON, or is part of one that is."""
+        return any(type_name == "json" and _is_within(name, other) for other, type_name in self.types.items())
+
+    def is_media(self, name: str) -> bool:
+        """Return whether a column holds files, such as images."""
+        return self.dtype(name) == "image"
 
     def is_stored(self, name: str) -> bool:
         """Return whether a column becomes a feature."""
@@ -88,9 +113,22 @@ class ColumnRules:
             if name in columns:
                 columns[name] = self._require_values(name, columns[name])
             elif self.is_read(name):
-                reason = f"is missing.{did_you_mean(name, rows.columns)}".rstrip(".")
-                columns[name] = Cells.all_missing(rows.count).with_errors(dict.fromkeys(range(rows.count), reason))
+                columns[name] = self._explain_absence(name, rows)
         return dataclasses.replace(rows, columns=columns)
+
+    def _explain_absence(self, name: str, rows: RowBlock) -> Cells:
+        """Return the cells of a required column that a block lacks."""
+        cells, fields = rows.get(name), [other for other in rows.columns if other.startswith(name + "/")]
+        reason = f"is missing.{did_you_mean(name, rows.columns)}".rstrip(".")
+        if fields:
+            reason = f"holds objects, not single values. Name one of its fields: {join_truncated(fields)}"
+            if name in self.tokenized:
+                reason += f" (with --nested, if they are in a list). --type {name}=json tokenizes its JSON text"
+            if not self.skips_bad_rows:
+                raise UsageError(f"{name!r} {reason}.")
+        elif name in self.labels and "" in self.unlabelled:
+            return self._check_labels(name, cells)
+        return cells.with_errors(dict.fromkeys(range(len(cells.counts)), reason))
 
     def _cast(self, name: str, cells: Cells) -> Cells:
         type_name = self.types.get(name)
@@ -102,11 +140,27 @@ class ColumnRules:
 
     def _require_values(self, name: str, cells: Cells) -> Cells:
         if name in self.tokenized and cells.shapes is not None:
-            raise UsageError(f"{name!r} contains lists, but only a single string can be tokenized.")
+            hint = " If it is a field of a list of objects, pass --nested." if "/" in name and not self.nested else ""
+            raise UsageError(f"{name!r} contains lists, but only a single string can be tokenized.{hint}")
         if name not in self.tokenized and cells.is_text:
             cells = cells.drop_items(find_blanks(cells.items))
+        if name in self.labels:
+            cells = self._check_labels(name, cells)
         missing = np.flatnonzero(cells.counts == 0).tolist() if cells.shapes is None else []
         return cells.with_errors(dict.fromkeys(missing, "has no value"))
+
+    def _check_labels(self, name: str, cells: Cells) -> Cells:
+        """Replace the values that mean no label by NO_LABEL, and flag those outside the given names."""
+        if self.unlabelled:
+            is_unlabelled = pc.is_in(pc.utf8_trim_whitespace(cells.items), pa.array(self.unlabelled, cells.items.type))
+            cells = cells.with_items(pc.if_else(is_unlabelled, pa.scalar(NO_LABEL, cells.items.type), cells.items))
+        if "" in self.unlabelled and cells.shapes is None:
+            positions = pa.array(np.cumsum(cells.counts) - 1, mask=cells.counts == 0)
+            cells = Cells.from_values(cells.items.take(positions).fill_null(NO_LABEL), errors=cells.errors)
+        if name in self.label_names:
+            is_known = pc.is_in(cells.items, pa.array([*self.label_names[name], NO_LABEL], cells.items.type))
+            cells = flag_errors(cells, ~to_mask(is_known), f"not one of {join_truncated(self.label_names[name])}")
+        return cells
 
 
 def _is_within(name: str, field: str) -> bool:

@@ -47,7 +47,7 @@ from shardwright.registry.plugin_api import Array, join_truncated, np, pa, pc, s
 _HEAD_SIZE = 128 * 2**10
 _TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum(me|ma)?|gesamt(summe)?|totaal|totale|итого|合計|合计|总计):?\s*")
 
-_EMPTY_ROW = "empty row"
+EMPTY_ROW = "empty row"
 _BOM = "\ufeff"
 
 
@@ -81,7 +81,9 @@ class Csv(TextTable):
             body = [offset + sum(map(len, lines[: header.body])), header.body + 1]
             for rows in read_blocks(stream, file.origin, start or body, parser.parse):
                 rows.notes, notes = notes, []
-                rows.warnings = _warn_about_totals(rows) if rows.is_last else []
+                if rows.is_last and rows.count:
+                    last = [cells.items[-1].as_py() for cells in rows.columns.values()]
+                    rows.warnings = warn_about_totals(last, rows.locate(rows.count - 1))
                 yield rows
 
     def examine(self, inputs: list[InputFile], context: Context, rejects: RejectLog) -> Findings:
@@ -217,7 +219,7 @@ class CsvParser:
             ),
             lambda row: reparse().content(row),
         )
-        rows.skipped[_EMPTY_ROW] = len(table) - len(kept)
+        rows.skipped[EMPTY_ROW] = len(table) - len(kept)
         return rows, len(data), lines
 
     def _is_well_quoted(self, data: bytes) -> bool:
@@ -246,7 +248,7 @@ class CsvParser:
         ):
             done = record.stop
             if not record.error and not "".join(record.cells).strip():
-                skipped[_EMPTY_ROW] += 1
+                skipped[EMPTY_ROW] += 1
                 continue
             text = b"".join(raw[record.first : done])
             reason = (
@@ -312,10 +314,8 @@ def _find_blank_rows(columns: list[pa.Array]) -> Array:
     return rows
 
 
-def _warn_about_totals(rows: RowBlock) -> list[str]:
-    """Return a warning if the block's last row looks like a row of totals."""
-    cells = [cells.items[-1].as_py() for cells in rows.columns.values()] if rows.count else []
-    if word := next((cell for cell in cells[:3] if _TOTAL.fullmatch(cell)), None):
-        where = rows.locate(rows.count - 1)
+def warn_about_totals(cells: list[Any], where: RowLocation) -> list[str]:
+    """Return a warning if a table's last row looks like a row of totals."""
+    if word := next((cell for cell in cells[:3] if _TOTAL.fullmatch(str(cell))), None):
         return [f"{where} says {word!r}. It is kept as data; delete it if it is a row of totals."]
     return []

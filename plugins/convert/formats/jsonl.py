@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
-from shardwright.plugins.convert.formats.nested import flatten_columns, to_columns
+from shardwright.plugins.convert.formats.nested import BlockBuilder, flatten_columns, to_columns
 from shardwright.plugins.convert.formats.text_table import (
     TextTable,
     explain_decode_error,
@@ -33,6 +33,9 @@ class JsonLines(TextTable):
     """JSON objects: one per line, in an array, or concatenated."""
 
     format = "jsonl"
+    _can_nest = True
+
+    nested: bool = False
 
     def read(self, unit: list[InputFile], start: Any, fetched: Fetched, rules: ColumnRules) -> Iterator[RowBlock]:
         """Detect how the file lays out its objects, and yield them in blocks."""
@@ -52,7 +55,7 @@ class JsonLines(TextTable):
 
 
 def _has_lists(rows: RowBlock) -> bool:
-    return any(cells.shapes is not None for cells in rows.columns.values())
+    return bool(rows.nesting.lengths) or any(cells.shapes is not None for cells in rows.columns.values())
 
 
 class _JsonParser:
@@ -129,8 +132,12 @@ class _JsonParser:
         def content(row: int) -> str:
             return format_row(texts[kept[row]])
 
-        cells = flatten_columns(to_columns(objects), self._rules, locate)
-        return RowBlock(cells, len(kept), locate, 0, content=content, rejects=rejects, skipped=skipped)
+        rows = RowBlock({}, len(kept), locate, 0, content=content, rejects=rejects, skipped=skipped)
+        if self._rules.nested:
+            BlockBuilder(rows, self._rules).add_objects(objects)
+        else:
+            rows.columns = flatten_columns(to_columns(objects), self._rules, locate)
+        return rows
 
     def _parse_object(self, text: bytes) -> dict[str, Any]:
         value = self._decode(text.decode())

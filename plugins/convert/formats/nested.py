@@ -1,7 +1,11 @@
-"""Flatten Python values into columns: a nested field becomes a/b, and a list of objects a list per field."""
+"""Make columns of nested Python values. A nested field becomes the column a/b.
+
+A list of objects gives a list per field or, with the option `nested`, a column per field with an entry per step.
+"""
 
 from __future__ import annotations
 
+import base64
 import json
 from collections.abc import Callable, Mapping
 from itertools import chain
@@ -10,8 +14,10 @@ from typing import Any
 
 from shardwright.plugins.convert.columns.infer import INT64_RANGE, JSON_HINT, depth_error
 from shardwright.plugins.convert.columns.rules import ColumnRules
-from shardwright.plugins.convert.rows.block import Cells, RowLocation, ValueKind
-from shardwright.registry.plugin_api import np, pa
+from shardwright.plugins.convert.rows.block import Cells, RowBlock, RowLocation, ValueKind
+from shardwright.plugins.convert.rows.nesting import FieldPath, column_name
+from shardwright.registry import DataError
+from shardwright.registry.plugin_api import Array, np, pa
 
 _KIND_BY_TYPE = {
     int: ValueKind.INT,
@@ -20,10 +26,102 @@ _KIND_BY_TYPE = {
     str: ValueKind.TEXT,
     bytes: ValueKind.BYTES,
 }
+_REPEATED_KEY = "is a map whose keys are repeated or nested"
+_encode_json = json.JSONEncoder(ensure_ascii=False, default=lambda value: to_json_value(value)).encode
+
+
+class MapEntries(tuple[Any, ...]):
+    """The (key, value) pairs of a map that a dict cannot hold."""
 
 
 class _InvalidValue(Exception):
     """A value that cannot be stored. It is either raised or left in the column as a placeholder."""
+
+
+class BlockBuilder:
+    """Adds columns to a block, flat or nested as the rules say."""
+
+    def __init__(self, rows: RowBlock, rules: ColumnRules) -> None:
+        self.rows, self.rules = rows, rules
+
+    def add_cells(self, path: FieldPath, cells: Cells) -> None:
+        """Add a column that has one entry for each step at `path`."""
+        name = column_name(path)
+        if "/" in name and name in self.rows.columns:
+            origin = self.rows.locate(0).file
+            raise DataError(f"{origin} has {name!r} both as a column and as a nested field. Rename one.")
+        self.rows.columns[name] = cells
+        if self.rules.nested:
+            self.rows.nesting.paths[name] = path
+
+    def add_sequence(self, path: FieldPath, lengths: Array) -> FieldPath:
+        """Record the lengths of the lists at `path`, and return the path of their steps."""
+        self.rows.nesting.lengths[(*path, None)] = lengths
+        return (*path, None)
+
+    def is_list_of_files(self, name: str, item: pa.DataType | None = None) -> bool:
+        """Return whether a column's lists, of the type `item` if known, are sequences of files such as images."""
+        is_file = item is None or "string" in str(item) or "binary" in str(item)
+        return self.rules.nested and self.rules.is_media(name) and is_file
+
+    def add_values(self, path: FieldPath, values: list[Any], is_typed: bool = False) -> None:
+        """Add Python values. If they come from a typed file, one that fits no feature makes its column irregular."""
+        rows, name = self.rows, column_name(path)
+        known, bad_rows = set(rows.columns), set(rows.nesting.errors)
+        if self.rules.nested:
+            self._add_nested(path, values)
+        else:
+            for key, cells in flatten_columns({name: values}, self.rules, rows.locate).items():
+                self.add_cells((key,), cells)
+        if is_typed:
+            errors = {row: rows.nesting.errors[row] for row in rows.nesting.errors.keys() - bad_rows}
+            for key in sorted(rows.columns.keys() - known):
+                for entry, error in list(rows.columns[key].errors.items())[:1]:
+                    errors[int(rows.rows_of(key)[entry])] = f"{key!r} {error}"
+            if errors:
+                rows.irregular[name] = f"{rows.locate(min(errors))}: {errors[min(errors)].partition('; --type')[0]}"
+
+    def add_objects(self, objects: list[dict[str, Any]]) -> None:
+        """Add an object for each row, keeping its nesting."""
+        for key, values in to_columns(objects).items():
+            self._add_nested((key,), values)
+
+    def _add_nested(self, path: FieldPath, values: list[Any]) -> None:
+        name, types = column_name(path), set(map(type, values))
+        is_opened = self.rules.types.get(name) != "json" and self.rules.needs(name)
+        if is_opened and dict in types:
+            for key, inner in to_columns(self._keep_type(dict, path, values)).items():
+                self._add_nested((*path, key), inner)
+            return
+        if is_opened and list in types:
+            items = set(map(type, chain.from_iterable(value for value in values if type(value) is list)))
+            if items & {dict, list} or (items <= {str, bytes} and self.is_list_of_files(name)):
+                lists = self._keep_type(list, path, values)
+                steps = self.add_sequence(path, np.array(list(map(len, lists)), np.int64))
+                self._add_nested(steps, list(chain.from_iterable(lists)))
+                return
+            if not items:  # Empty lists, which may be sequences in other blocks.
+                self.add_sequence(path, np.zeros(len(values), np.int64))
+        locate = self._make_locator(path)
+        self.add_cells(path, flatten_columns({name: values}, self.rules, locate)[name])
+
+    def _make_locator(self, path: FieldPath) -> Callable[[int], RowLocation]:
+        return lambda entry: self.rows.locate(int(self.rows.nesting.rows_of(path, self.rows.count)[entry]))
+
+    def _keep_type(self, kind: type, path: FieldPath, values: list[Any]) -> list[Any]:
+        """Replace what is not a `kind` by an empty one. Any such value but None makes its row bad."""
+        name, nesting = column_name(path), self.rows.nesting
+        strays = [entry for entry, value in enumerate(values) if type(value) not in (kind, NoneType)]
+        for row, entry in zip(nesting.rows_of(path, self.rows.count)[strays].tolist(), strays, strict=True):
+            mixed = f"mixes {'objects' if kind is dict else 'lists'} with other values"
+            reason = _REPEATED_KEY if type(values[entry]) is MapEntries else mixed
+            nesting.errors.setdefault(row, f"{name!r} {reason}; {JSON_HINT.format(name)}")
+        return [value if type(value) is kind else kind() for value in values]
+
+
+def to_json_value(value: Any) -> str:
+    """Return the string that stands for a value that JSON lacks: base64 for bytes, and otherwise its usual text."""
+    return base64.b64encode(value).decode() if isinstance(value, bytes | bytearray) else str(value)
 
 
 def flatten_columns(
@@ -45,7 +143,7 @@ def _flatten(name: str, values: list[Any], rules: ColumnRules, flat: dict[str, l
     """Add a column to `flat`, or one column per field if it holds objects."""
     types = set(map(type, values))
     if rules.types.get(name) == "json":
-        values = [None if value is None else json.dumps(value, ensure_ascii=False, default=str) for value in values]
+        values = [None if value is None else _encode_json(value) for value in values]
     elif rules.needs(name) and (dict in types or (list in types and _has_objects(values))):
         fields = [value if type(value) is dict else _extract_fields(value) for value in values]
         for key, inner in to_columns([record or {} for record in fields]).items():
@@ -99,7 +197,7 @@ def _has_non_objects(value: Any) -> bool:
 
 def _to_cells(name: str, values: list[Any], locate: Callable[[int], RowLocation]) -> Cells:
     types = set(map(type, values))
-    if not types & {list, _InvalidValue}:
+    if not types & {list, MapEntries, _InvalidValue}:
         if NoneType not in types:
             return _make_cells(values, np.ones(len(values), np.int64))
         counts = np.array([value is not None for value in values], np.int64)
@@ -138,6 +236,8 @@ def _walk(value: Any, items: list[Any], top_field: str) -> tuple[int, ...]:
         raise value
     if value is None:
         raise _InvalidValue(f"is a list with a missing value; {JSON_HINT.format(top_field)}")
+    if type(value) is MapEntries:
+        raise _InvalidValue(f"{_REPEATED_KEY}; {JSON_HINT.format(top_field)}")
     if type(value) is not list:
         items.append(value)
         return ()

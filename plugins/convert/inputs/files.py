@@ -30,11 +30,13 @@ _EXTENSIONS = {
     "images": "jpg jpeg jpe jfif png gif bmp tif tiff webp ppm pgm pbm jp2 avif heic",
     "arrays": "npz npy h5 hdf5 hdf pkl pickle",
     "tfrecord": "tfrecord tfrecords record",
-    "other": "md rst xml html htm pdf yaml yml toml ini log py sh ipynb mat db xls xlsx doc docx bak mp4 mov wav",
+    "other": "md rst xml html htm pdf yaml yml toml ini log py sh ipynb mat db doc docx bak mp4 mov wav "
+    "xls xlsx xlsm xlsb ods",
 }
 _FORMAT_BY_SUFFIX = {
     f".{suffix}": format_name for format_name, suffixes in _EXTENSIONS.items() for suffix in suffixes.split()
 }
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _COMPRESSION_SUFFIXES = (".gz", ".tgz", ".bz2", ".tbz2", ".xz", ".txz", ".zst", ".zstd", ".tzst")
 
 
@@ -122,9 +124,10 @@ def list_inputs(sources: Mapping[str, tuple[str, Source]], fetched: Fetched) -> 
         names, paths = files.names(), files.paths
         is_single_file = len(paths) == 1 and (not source.paths or storage.normalize(source.paths[0]) == paths[0])
         if is_single_file and names != [storage.basename(paths[0])]:
-            if "[Content_Types].xml" in names or "content.xml" in names:
-                raise UsageError(f"{paths[0]} is a spreadsheet or document. Save it as CSV UTF-8, and convert that.")
-            if names and all(name.endswith(".npy") for name in names):  # An npz is a zip, but counts as one input.
+            is_workbook = any(name.startswith("xl/workbook.") for name in names) or paths[0].lower().endswith(".ods")
+            if not is_workbook and ("[Content_Types].xml" in names or "content.xml" in names):
+                raise UsageError(f"{paths[0]} is a document. Save it as CSV UTF-8 or as text, and convert that.")
+            if is_workbook or (names and all(name.endswith(".npy") for name in names)):  # A zip that is one input.
                 inputs.append(InputFile(key, "", paths[0], True, split))
                 continue
             paths, is_single_file = [f"{paths[0]}/{name}" for name in names], False

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from shardwright.plugins.convert.rows.nesting import FieldPath, Nesting, enclosing_sequence
 from shardwright.registry.plugin_api import Array, np, pa, pc
 
 BLOCK_SIZE = 2 * 2**20  # The approximate number of input bytes in a block.
@@ -154,6 +155,23 @@ class RowBlock:
     notes: list[str] = field(default_factory=list)  # The reader's decisions, for the user to check.
     warnings: list[str] = field(default_factory=list)
     load: Callable[[str], bytes] | None = None  # Reads the file that a cell refers to.
+    nesting: Nesting = field(default_factory=Nesting)
+    irregular: dict[str, str] = field(default_factory=dict)  # Columns that only JSON can hold, each with the reason.
+
+    def rows_of(self, name: str) -> Array:
+        """Return the row of each of a column's entries. Inside a sequence, a row has an entry per step."""
+        return self.nesting.rows_of(self.nesting.path(name), self.count)
+
+    def locate_entry(self, name: str, entry: int) -> RowLocation:
+        """Locate the row of one of a column's entries."""
+        return self.locate(int(self.rows_of(name)[entry]))
+
+    def get(self, name: str, path: FieldPath | None = None) -> Cells:
+        """Return a column, or missing values if the block has none at `path`."""
+        own = self.nesting.path(name)
+        if name in self.columns and enclosing_sequence(path or own) == enclosing_sequence(own):
+            return self.columns[name]
+        return Cells.all_missing(self.nesting.count(path or own, self.count))
 
 
 def to_mask(booleans: pa.Array) -> Array:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import dataclasses
 import json
 import logging
-import shutil
 import tempfile
 from collections.abc import Iterable
 from types import TracebackType
 
 from shardwright.plugins.convert.rows.block import BadRow, RowBlock
-from shardwright.registry import DataError
-from shardwright.registry.plugin_api import np, storage
+from shardwright.registry import Context, DataError
+from shardwright.registry.plugin_api import np
 
 log = logging.getLogger("shardwright")
 BAD_ROW = "bad row"  # The reason under which the manifest counts them.
@@ -20,10 +19,11 @@ BAD_ROW = "bad row"  # The reason under which the manifest counts them.
 
 def drop_bad_rows(rows: RowBlock) -> RowBlock:
     """Move every row that has an error from the block's columns to its rejects."""
-    reasons: dict[int, str] = {}
+    reasons = dict(rows.nesting.errors)
     for name, cells in rows.columns.items():
-        for row, error in cells.errors.items():
-            reasons.setdefault(row, f"{name!r} {error}")
+        if cells.errors:
+            for row, error in zip(rows.rows_of(name)[list(cells.errors)].tolist(), cells.errors.values(), strict=True):
+                reasons.setdefault(row, f"{name!r} {error}")
     if not reasons:
         return rows
     good = np.ones(rows.count, bool)
@@ -32,7 +32,8 @@ def drop_bad_rows(rows: RowBlock) -> RowBlock:
     rejects = [BadRow(rows.locate(row), reason, rows.content(row)) for row, reason in reasons.items()]
     return dataclasses.replace(
         rows,
-        columns={name: cells.filter_rows(good) for name, cells in rows.columns.items()},
+        columns={name: cells.filter_rows(good[rows.rows_of(name)]) for name, cells in rows.columns.items()},
+        nesting=rows.nesting.filter_rows(good),
         count=len(kept),
         locate=lambda row: rows.locate(int(kept[row])),
         content=lambda row: rows.content(int(kept[row])),
@@ -41,14 +42,11 @@ def drop_bad_rows(rows: RowBlock) -> RowBlock:
 
 
 class RejectLog:
-    """Raises on the first bad row or, with `skip`, collects bad rows and writes them to `location` on exit.
+    """Raises on the first bad row or, with `skip`, collects bad rows and adds their list to the build on exit."""
 
-    Without a `location`, they are only counted.
-    """
-
-    def __init__(self, skip: bool, location: str | None) -> None:
-        self.count = 0
-        self._skip, self._location = skip, location
+    def __init__(self, skip: bool, context: Context, is_listed: bool) -> None:
+        self.count, self.is_listed = 0, is_listed
+        self._skip, self._context = skip, context
         self._first = ""
         self._buffer = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115 (closed on exit)
 
@@ -73,16 +71,8 @@ class RejectLog:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         with self._buffer:
-            if error is None:
-                self._publish()
-
-    def _publish(self) -> None:
-        if self._location and self.count:
-            self._buffer.seek(0)
-            with storage.writing(self._location) as file:
-                shutil.copyfileobj(self._buffer, file)
-        elif self._location:
-            storage.delete(self._location)
-        if self.count:
-            listed = f", listed in {self._location}" if self._location else ""
-            log.warning("Bad rows skipped: %s%s. The first: %s", f"{self.count:,}", listed, self._first)
+            if error is None and self.count:
+                self._buffer.seek(0)
+                location = self._context.add_file("rejects.jsonl", self._buffer)
+                listed = f", listed in {location}" if self.is_listed else ""
+                log.warning("Bad rows skipped: %s%s. The first: %s", f"{self.count:,}", listed, self._first)

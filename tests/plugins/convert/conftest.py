@@ -63,6 +63,10 @@ class Convert:
 
 
 def _plain(value):
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
     return value.tolist() if hasattr(value, "tolist") else value
 
 

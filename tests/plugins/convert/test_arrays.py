@@ -116,9 +116,3 @@ def test_damaged_records_fail_or_are_listed(convert, small_blocks):
     convert(files, "--on-error", "skip")
     assert records_of(convert) == RECORDS[:80] + RECORDS[81:]
     assert convert.skipped == {"bad row": 2}
-
-
-def test_sequence_examples_are_rejected_rather_than_truncated(convert):
-    feature_lists = b"\x12\x07\x0a\x05\x0a\x01a\x12\x00"
-    registry.write_records([RECORDS[0] + feature_lists], "a.tfrecord")
-    assert "SequenceExample" in convert.fails({}, "a.tfrecord")

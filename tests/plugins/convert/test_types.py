@@ -167,3 +167,10 @@ def test_unselected_columns_are_not_checked(convert):
 @pytest.mark.parametrize("files", [{"a.csv": "n,name\n1,x\n"}, {"a.jsonl": '{"n": 1, "name": "x"}\n'}])
 def test_a_misspelt_column_is_rejected(convert, files, flags):
     assert "Did you mean name?" in convert.fails(files, *flags)
+
+
+def test_a_missing_number_can_be_told_from_zero_in_batches(convert):
+    convert({"a.csv": "n,x\n1,0.0\n2,\n3,5.5\n"})
+    assert convert.err.count("lengths=True") == 1 and "missing in 'x'" in convert.err
+    (batch,) = convert.data.batches("train", 3, lengths=True)
+    assert batch["x"].tolist() == [[0], [0], [5.5]] and batch["x/length"].tolist() == [1, 0, 1]
