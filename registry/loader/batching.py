@@ -5,18 +5,20 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 import cloudpickle
 import numpy as np
 
 from shardwright.registry.dataset.view import SplitView
 from shardwright.registry.errors import UsageError, short_repr
+from shardwright.registry.features import Feature
 from shardwright.registry.features.decoder import Decoder
 from shardwright.registry.loader.schedule import Rows
 from shardwright.registry.records.columns import Array
 from shardwright.registry.records.parse import BadRecord
+from shardwright.registry.vocab import Encoder
 
 Batch = dict[str, Any]
 
@@ -72,7 +74,7 @@ class BatchReader:
     @cached_property
     def decoder(self) -> Decoder:
         """The decoder for all sources, which have the same features."""
-        return Decoder(self.views[0].features, **self.decoding)
+        return Decoder(load_features(self.views[0]), **self.decoding)
 
     def read(self, rows: Rows) -> Batch:
         """Read, decode, map and pad these rows."""
@@ -94,6 +96,30 @@ class BatchReader:
             at = np.flatnonzero(rows.sources == number)
             records.update(zip(at.tolist(), self.views[number].records(rows.indices[at]), strict=True))
         return [records[row] for row in range(len(records))]
+
+
+def load_features(view: SplitView) -> dict[str, Feature]:
+    """Return a view's features, ready to batch.
+
+    Plain token ids need their vocabulary only for its padding id, and packed rows not even for that. Loading a large
+    tokenizer takes as long as reading 30 million ids, so it waits until it is used.
+    """
+    dataset = view.dataset
+
+    def load(name: str, feature: Feature) -> Feature:
+        if not feature.stores_token_ids:
+            return view.features[name] if feature.used_vocabs() else feature
+        return feature.attach_encoders(lambda _: cast("Encoder", _LazyEncoder(partial(dataset.vocab, name))))
+
+    return {name: load(name, feature) for name, feature in dataset.features.items()}
+
+
+class _LazyEncoder:
+    def __init__(self, load: Callable[[], Encoder]) -> None:
+        self._load = load
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._load(), name)
 
 
 def _add(batch: Batch, name: str, values: Array) -> None:

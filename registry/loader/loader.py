@@ -12,7 +12,7 @@ from shardwright.registry.dataset.view import SplitView
 from shardwright.registry.errors import UsageError, short_repr, whole_number
 from shardwright.registry.features.decoder import Decoder
 from shardwright.registry.features.lengths import choose_length_fields
-from shardwright.registry.loader.batching import Batch, BatchReader, ExampleMap
+from shardwright.registry.loader.batching import Batch, BatchReader, ExampleMap, load_features
 from shardwright.registry.loader.cursor import Cursor
 from shardwright.registry.loader.mixture import Mixture
 from shardwright.registry.loader.pytorch import TorchLoader
@@ -79,7 +79,7 @@ class Loader:
 
         if remainder not in ("pad", "drop"):
             raise UsageError(f'remainder must be "pad" or "drop", not {short_repr(remainder)}.')
-        features = self._sequence.views[0].features
+        features = load_features(self._sequence.views[0])
         features = {name: features[name] for name in mixture._fields or features}
         selected = Decoder(features, fields, image_size, padding, lengths).features
         reader = BatchReader(

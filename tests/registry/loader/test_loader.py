@@ -192,6 +192,18 @@ def test_fields_padding_and_lengths(sources):
     assert (batch["ids"] == -100).any()
 
 
+def test_the_vocabulary_is_read_only_for_padding():
+    texts = [{"text": text} for text in ("ab", "ba", "abab")]
+    built = problem_of(texts, features={"text": registry.Text(registry.Characters())}).generate_data(shuffle=False)
+    assert Loader(built["train"], 3, shuffle=False)[0]["text"][0, -1] == built.vocab("text").pad_id
+    (file,) = built.manifest.vocabularies
+    Path(built.locate(file)).unlink()
+    view = registry.load("toy")["train"]
+    assert Loader(view[:2], 2)[0]["text"].shape == (2, 3)
+    with pytest.raises(DataError, match=r"vocabulary .* is missing"):
+        Loader(view, 3)[0]
+
+
 def test_images_are_resized_before_the_map():
     images = [{"image": np.full((5 + n, 9, 3), n, np.uint8)} for n in range(4)]
     data = problem_of(images, features={"image": registry.Image()}).generate_data()
