@@ -62,13 +62,7 @@ class _Container(Feature):
 
     def nested_leaves(self, name: str) -> dict[str, Leaf]:
         """Return the features inside, by path."""
-        known = vars(self).setdefault("_leaves", {})  # Reading asks for them at every record.
-        if name not in known:
-            known[name] = dict(_find_leaves(self, name, name, (), ()))
-        return dict(known[name])
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_leaves"}
+        return dict(_find_leaves(self, name, name, (), ()))
 
     @property
     def _leaf_features(self) -> list[Feature]:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from shardwright import registry
-from shardwright.registry import Bytes, Characters, Dict, Ids, Sequence, Text, Tokens
+from shardwright.registry import Bytes, Characters, Dict, Sequence, Text, Tokens
 from shardwright.registry.features.decoder import Decoder
 from shardwright.registry.features.schema import feature_to_json
 from shardwright.registry.inspect.target import Target
@@ -61,11 +61,11 @@ def test_tf_gives_the_same_batches_at_any_depth(tmp_path):
 
 @pytest.mark.parametrize(("size", "dtype"), [(2**16, "uint16"), (2**16 + 1, "uint32")])
 def test_the_type_holds_the_largest_id(tmp_path, size, dtype):
-    (file := tmp_path / "words.txt").write_text("".join(f"w{n}\n" for n in range(size - 2)), "utf-8")
-    problem = problem_of([{"ids": [0, size - 1]}, {"ids": []}], features={"ids": Ids(Tokens(file=file), raw=True)})
-    data = problem.generate_data(tmp_path / "data", shuffle=False, workers=1)
+    words = " ".join(f"w{n:05}" for n in range(size - 3))  # Padding, EOS and unknown are reserved.
+    problem = problem_of([{"ids": words}, {"ids": ""}], features={"ids": Text(Tokens(), raw=True, eos=False)})
+    data = problem.generate_data(tmp_path, shuffle=False, workers=1)
     assert (data.vocab("ids").vocab_size, data.features["ids"].raw) == (size, dtype)
-    assert [example["ids"].tolist() for example in data.examples()] == [[0, size - 1], []]
+    assert [example["ids"].tolist() for example in data.examples()] == [list(range(3, size)), []]
 
 
 def test_bad_records_are_found():
