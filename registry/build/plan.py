@@ -19,7 +19,8 @@ from shardwright.registry.dataset.layout import MAX_SHARDS, Layout
 from shardwright.registry.dataset.manifest import Dealing, Fingerprint, Manifest, ProblemEntry, RecordSettings
 from shardwright.registry.errors import UsageError, no_such, short_repr, whole_number, wrap_user_errors
 from shardwright.registry.features import Feature
-from shardwright.registry.features.schema import check_features, feature_to_json, register_feature
+from shardwright.registry.features.base import leaves_of
+from shardwright.registry.features.schema import check_features, feature_to_json, register_features_in
 from shardwright.registry.options import as_json
 from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Source
@@ -76,6 +77,7 @@ class Plan:
         self.max_length = settings.max_length
         self.dedupe = settings.dedupe
         self.pack = settings.pack
+        self.raw_ids = settings.raw_ids
         self.packed_length = None if settings.pack else problem.packed_length
         self.packed_spacing = problem.packed_spacing
         self._check_record_settings()
@@ -126,7 +128,8 @@ class Plan:
     @property
     def record_settings(self) -> RecordSettings:
         """The settings that shape the records, as the manifest keeps them."""
-        return cast(RecordSettings, {key: getattr(self, key) for key in RecordSettings.__annotations__})
+        keys = [key for key in RecordSettings.__annotations__ if key != "raw_ids" or self.raw_ids]
+        return cast(RecordSettings, {key: getattr(self, key) for key in keys})
 
     @property
     def splits_are_coupled(self) -> bool:
@@ -157,9 +160,11 @@ class Plan:
     def resolve_features(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
         """Check and register features, and replace each `VocabOf` with the vocabulary that it names."""
         check_features(features)
-        for name, feature in features.items():
-            check_settings_keep_state(name, feature)
-            register_feature(type(feature))
+        if self.raw_ids:
+            features = {name: feature.with_raw_ids() for name, feature in features.items()}
+        for path, leaf in leaves_of(features).items():
+            check_settings_keep_state(path, leaf.feature)
+        register_features_in(features)
         return resolve_shared_vocabs(features, self.vocab_owners)
 
     def empty_manifest(self) -> Manifest:

@@ -16,7 +16,7 @@ from shardwright.registry.storage import Location
 
 DEFAULT_SEED = 429459
 _COUNTS = ("workers", "shards", "max_cases", "max_length", "pack", "num_tasks")
-_FLAGS = ("shuffle", "dedupe", "offline", "trust_local", "check", "force", "prepare")
+_FLAGS = ("shuffle", "dedupe", "raw_ids", "offline", "trust_local", "check", "force", "prepare")
 _PROCESS_SIZE = 160 * MB  # Python, its libraries and one batch on its way through.
 
 
@@ -42,6 +42,7 @@ class Settings:
     max_length: int | None = None
     dedupe: bool = False
     pack: int | None = None
+    raw_ids: bool = False
     holdout: Mapping[str, float] | float | None = None  # A number alone is the share of dev.
     holdout_key: str | None = None
 

@@ -108,6 +108,8 @@ def read_vocab(vocab: Vocab, file: str | None, location: str | None) -> VocabFil
 
 def add_features(manifest: Manifest, features: Mapping[str, Feature], vocabs: Mapping[Vocab, VocabFile]) -> Manifest:
     """Put features, and the files of their vocabularies, into a manifest."""
+    sizes = {vocab: ready.entries for vocab, ready in vocabs.items()}
+    features = {name: feature.with_vocab_sizes(sizes) for name, feature in features.items()}
     entries = {name: cast(FeatureEntry, feature_to_json(name, feature)) for name, feature in features.items()}
     files = {}
     for vocab, names in vocabs_of(features).items():

@@ -101,6 +101,7 @@ build_flags = combine_flags(
     click.option("--max-length", type=int, metavar="N", help="Drop examples with a text of more than N ids."),
     click.option("--dedupe", is_flag=True, help="Drop duplicates, and train examples found in other splits."),
     click.option("--pack", type=int, metavar="N", help="Join the text with EOS, and cut it into rows of N ids."),
+    click.option("--raw-ids", is_flag=True, help="Store token ids as raw bytes, which are read much faster."),
     click.option(
         "--holdout",
         metavar="[SPLIT=]FRACTION",

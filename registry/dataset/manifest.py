@@ -91,6 +91,7 @@ class RecordSettings(TypedDict, total=False):
     pack: int | None
     packed_length: int | None
     packed_spacing: int
+    raw_ids: bool  # Only present if true.
 
 
 class Fingerprint(TypedDict, total=False):
