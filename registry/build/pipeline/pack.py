@@ -29,6 +29,8 @@ def stored_features(features: Mapping[str, Feature], plan: Plan) -> dict[str, Fe
     has_ids = any(leaf.feature.stores_token_ids for leaf in leaves_of(features).values())
     if ((plan.pack or plan.packed_length) and not texts) or (plan.max_length and not has_ids):
         raise UsageError("--pack, packed_length and --max-length need a tokenized Text feature.")
+    if plan.raw_ids and not has_ids:
+        raise UsageError("--raw-ids needs a tokenized Text feature.")
     if not plan.pack and not plan.packed_length:
         return dict(features)
     if plan.pack and len(texts) > 1:
