@@ -2,7 +2,15 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from shardwright import registry
-from shardwright.problems.formats.coco import CAPTION_FEATURES, CocoAnnotations, Entry, in_parts, read_coco, with_boxes, with_captions
+from shardwright.problems.formats.coco import (
+    CAPTION_FEATURES,
+    CocoAnnotations,
+    Entry,
+    in_parts,
+    read_coco,
+    with_boxes,
+    with_captions,
+)
 from shardwright.problems.formats.detection import detection_example, detection_features
 from shardwright.registry import Context, DataError, Examples, Feature, Source, Tensor
 from shardwright.registry.plugin_api import open_image

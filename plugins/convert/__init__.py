@@ -20,15 +20,19 @@ if TYPE_CHECKING:
     import click
 
     from shardwright.plugins.convert.formats.array_files import Arrays
-    from shardwright.plugins.convert.formats.class_folders import Images, Texts
+    from shardwright.plugins.convert.formats.class_folders import Images, Sounds, Texts, Videos
     from shardwright.plugins.convert.formats.coco import Coco
     from shardwright.plugins.convert.formats.csv import Csv
     from shardwright.plugins.convert.formats.in_memory import from_table
     from shardwright.plugins.convert.formats.jsonl import JsonLines
     from shardwright.plugins.convert.formats.lines import Lines, Parallel
     from shardwright.plugins.convert.formats.parquet import Parquet
+    from shardwright.plugins.convert.formats.segmentation import Segmentation
     from shardwright.plugins.convert.formats.tfrecord import TFRecords
+    from shardwright.plugins.convert.formats.voc import Voc
+    from shardwright.plugins.convert.formats.webdataset import WebDataset
     from shardwright.plugins.convert.formats.xlsx import Xlsx
+    from shardwright.plugins.convert.formats.yolo import Yolo
 
 __all__ = [
     "Arrays",
@@ -39,9 +43,15 @@ __all__ = [
     "Lines",
     "Parallel",
     "Parquet",
+    "Segmentation",
+    "Sounds",
     "TFRecords",
     "Texts",
+    "Videos",
+    "Voc",
+    "WebDataset",
     "Xlsx",
+    "Yolo",
     "from_table",
 ]
 
@@ -55,7 +65,13 @@ FORMATS = {
     "parallel": ("lines", "Parallel"),
     "texts": ("class_folders", "Texts"),
     "images": ("class_folders", "Images"),
+    "audio": ("class_folders", "Sounds"),
+    "videos": ("class_folders", "Videos"),
+    "segmentation": ("segmentation", "Segmentation"),
     "coco": ("coco", "Coco"),
+    "voc": ("voc", "Voc"),
+    "yolo": ("yolo", "Yolo"),
+    "webdataset": ("webdataset", "WebDataset"),
     "arrays": ("array_files", "Arrays"),
     "tfrecord": ("tfrecord", "TFRecords"),
 }

@@ -87,7 +87,7 @@ def _columns_flag(name: str, metavar: str, text: str) -> Callable[[_F], _F]:
     metavar="COLUMN=TYPE",
     multiple=True,
     callback=_parse_types,
-    help="Override the inferred type: int, float, float64, text, json or image.",
+    help="Override the inferred type: int, float, float64, text, json, image, mask, audio or video.",
 )
 @click.option("--missing", metavar="WORD", multiple=True, help="Treat this word, such as NA, as a missing value.")
 @click.option(
@@ -105,8 +105,11 @@ def _columns_flag(name: str, metavar: str, text: str) -> Callable[[_F], _F]:
 @click.option(
     "--decimal", type=click.Choice([".", ","]), help="csv: the decimal mark; also allows thousands separators."
 )
-@click.option("--image-dir", metavar="DIR", help="Folder that image paths are relative to. [default: the table's]")
+@click.option("--image-dir", metavar="DIR", help="Folder that media paths are relative to. [default: the table's]")
 @click.option("--resize", metavar="WxH|N", help="Resize images to WxH, or shrink their longer side to N.")
+@click.option("--sample-rate", type=click.IntRange(1), metavar="HZ", help="Resample audio to this rate.")
+@_columns_flag("--classes", "A,B", "The class names of masks, or of VOC's or YOLO's boxes, in id order.")
+@click.option("--masks", is_flag=True, default=None, help="coco: also store each object's mask.")
 @click.option("--dry-run", is_flag=True, help="Check all rows and print the types, but write nothing.")
 @build_flags
 def convert(paths: tuple[str, ...], format_name: str | None, dry_run: bool, **flags: Any) -> None:

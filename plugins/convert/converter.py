@@ -29,7 +29,7 @@ from shardwright.registry.sources import Fetcher
 log = logging.getLogger("shardwright")
 _INPUT_PER_SHARD = 128 * 2**20
 # Options that version 0.1 did not have. At their defaults they are not hashed, so that its builds stay current.
-_ADDED_OPTIONS = ("label_names", "nested", "unlabelled")
+_ADDED_OPTIONS = ("classes", "masks", "sample_rate", "label_names", "nested", "unlabelled")
 
 
 class _BuildState:
@@ -136,13 +136,17 @@ class Converter(Problem):
                 f"Some files belong to the split {unknown[0]}, which is not in the `splits` of {self.name}."
             )
 
+    def explain_ignored(self, files: list[InputFile]) -> None:
+        """Warn about the files that were found but are not read."""
+        names = join_truncated((file.name for file in files), 3)
+        log.warning("Ignoring files whose names do not match the format %s: %s.", self.format, names)
+
     def findings(self, context: Context, is_dry_run: bool = False) -> Findings:
         """Return the result of the first pass, running it on first use."""
         build = self._build
         if build.findings is None:
             if build.ignored:
-                names = join_truncated((file.name for file in build.ignored), 3)
-                log.warning("Ignoring files whose names do not match the format %s: %s.", self.format, names)
+                self.explain_ignored(build.ignored)
             with RejectLog(self.on_error == "skip", context, is_listed=not is_dry_run) as rejects:
                 build.findings = self.examine(build.inputs, context, rejects)
         return build.findings

@@ -10,13 +10,13 @@ from concurrent.futures import Executor
 from functools import partial
 from typing import Any, NamedTuple
 
-from shardwright.plugins.convert.columns.images import ImageShape, Resize, check_images, infer_image_feature
 from shardwright.plugins.convert.columns.infer import (
     ColumnProfile,
     infer_dtype,
     sort_label_names,
     warn_about_similar_labels,
 )
+from shardwright.plugins.convert.columns.media import MEDIA_TYPES, MediaColumns, MediaInfo
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.inputs.files import InputFile
 from shardwright.plugins.convert.rows.block import RowBlock
@@ -33,7 +33,7 @@ _MAX_COLUMNS = 20_000
 class ColumnType(NamedTuple):
     """The dtype and shape that a column is cast to."""
 
-    dtype: str  # A Tensor's dtype, or "image".
+    dtype: str  # A Tensor's dtype, or one of MEDIA_TYPES.
     shape: Sequence[int | None]
     path: Sequence[str | None] = ()  # With the option `nested`, where the column lies in its row.
 
@@ -50,12 +50,12 @@ class Findings(NamedTuple):
 class FirstPass:
     """Checks every row, profiles each column, and divides the input into parts for the workers."""
 
-    def __init__(self, rules: ColumnRules, resize: Resize | None, rejects: RejectLog, pool: Executor) -> None:
+    def __init__(self, rules: ColumnRules, media: MediaColumns, rejects: RejectLog, pool: Executor) -> None:
         self._pool = pool  # Threads help because Arrow and Pillow release the GIL.
-        self._rules, self._resize, self._rejects = rules, resize, rejects
+        self._rules, self._media, self._rejects = rules, media, rejects
         self._profiles: dict[str, ColumnProfile] = {}
         self._known: dict[str, None] = {}  # Every column's name, selected or not.
-        self._images: dict[str, set[ImageShape]] = defaultdict(set)
+        self._media_infos: dict[str, set[MediaInfo]] = defaultdict(set)
         self._counts: Counter[str] = Counter()
         self._parts: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self._files: list[str] = []
@@ -92,15 +92,13 @@ class FirstPass:
 
     def _add_rows(self, rows: RowBlock, split: str) -> RowBlock:
         self._known |= dict.fromkeys(rows.columns)
-        rows, shapes = self._rules.apply(rows), {}
-        for name, cells in rows.columns.items():
-            if self._rules.dtype(name) == "image":
-                rows.columns[name], shapes[name] = check_images(cells, rows.load, self._resize, self._pool.map)
+        rows = self._rules.apply(rows)
+        shapes = self._media.check(rows, self._pool.map)
         bad = {*rows.nesting.errors}
         bad.update(*(rows.rows_of(name)[list(cells.errors)] for name, cells in rows.columns.items() if cells.errors))
         for name, row_shapes in shapes.items():
             pairs = zip(rows.rows_of(name), row_shapes, strict=True)
-            self._images[name].update(shape for row, shape in pairs if shape and row not in bad)
+            self._media_infos[name].update(shape for row, shape in pairs if shape and row not in bad)
         rows = drop_bad_rows(rows)
         self._rejects.add(rows.rejects)
         self._counts[split] += rows.count
@@ -146,11 +144,10 @@ class FirstPass:
             if self._rejects.count:
                 message += f", only {self._rejects.count:,} bad ones; omit --on-error skip to see the first"
             raise DataError(f"{message}.")
-        if self._resize and not self._images:
-            raise UsageError("--resize needs images. Mark their column with --type COLUMN=image.")
+        self._media.check_options(self._media_infos)
         features, columns, errors = {}, {}, []
         for name, profile in self._profiles.items():
-            is_empty = not profile.filled and name not in self._images
+            is_empty = not profile.filled and name not in self._media_infos
             if is_empty and any(other.startswith(name + "/") for other in self._profiles):
                 continue  # An object that is null in some rows.
             path = self._paths.get(name, ())
@@ -183,11 +180,11 @@ class FirstPass:
         dtype = self._rules.dtype(profile.name) or infer_dtype(profile)
         if profile.name in self._rules.labels:
             return ColumnType(dtype, (None,) if profile.is_list else ())
-        return ColumnType(dtype, () if dtype == "image" else profile.infer_shape(total, dtype != "string"))
+        return ColumnType(dtype, () if dtype in MEDIA_TYPES else profile.infer_shape(total, dtype != "string"))
 
     def _make_feature(self, profile: ColumnProfile, column_type: ColumnType) -> Feature:
-        if column_type.dtype == "image":
-            return infer_image_feature(self._images[profile.name])
+        if column_type.dtype in MEDIA_TYPES:
+            return self._media.feature(profile.name, self._media_infos[profile.name])
         if profile.name in self._rules.labels:
             return self._make_label(profile, many=bool(column_type.shape))
         if column_type.dtype == "string" and not column_type.shape:

@@ -11,8 +11,9 @@ from itertools import islice
 from typing import Any, BinaryIO, ClassVar
 
 from shardwright.plugins.convert.columns.cast import to_column_type
-from shardwright.plugins.convert.columns.images import ImageResolver, Resize, check_images, load_images
+from shardwright.plugins.convert.columns.images import ImageResolver, Resize
 from shardwright.plugins.convert.columns.infer import NO_LABEL
+from shardwright.plugins.convert.columns.media import MEDIA_BY_SUFFIX, MEDIA_TYPES, MediaColumns
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.converter import Converter
 from shardwright.plugins.convert.first_pass import ColumnType, Findings, FirstPass
@@ -53,6 +54,8 @@ class Table(Converter):
     missing: list[str] = []
     image_dir: str | None = None
     resize: str | int | None = None
+    sample_rate: int | None = None
+    classes: list[str] = []  # The names of the masks' class ids.
 
     def read(self, unit: list[InputFile], start: Any, fetched: Fetched, rules: ColumnRules) -> Iterator[RowBlock]:
         """Yield a unit's rows in blocks, from the beginning or from `start`, which is the `end` of an earlier block."""
@@ -92,9 +95,9 @@ class Table(Converter):
         return super().sources | {f"vocabulary {number}": Source(path=file) for number, file in enumerate(files, 1)}
 
     def linked_sources(self, context: Context) -> dict[str, Source]:
-        """Return the image files that cells refer to, so that a change to one triggers a rebuild."""
+        """Return the media files that cells refer to, so that a change to one triggers a rebuild."""
         rules, found = self.rules(self._build.inputs), set()
-        names = [name for name in self.types if rules.dtype(name) == "image" and rules.is_read(name)]
+        names = [name for name in self.types if rules.is_media(name) and rules.is_read(name)]
         if not names:
             return {}
         for unit in self.units(self._build.inputs):
@@ -103,6 +106,15 @@ class Table(Converter):
                 for cells in (rows.columns[name] for name in names if name in rows.columns):
                     found |= paths.find_existing(cells.items.to_pylist() if cells.is_text else [])
         return {"linked images": Source(path=sorted(found))} if found else {}
+
+    def explain_ignored(self, files: list[InputFile]) -> None:
+        """Warn about the files that are not read, except media files that a column may refer to."""
+        if set(self.types.values()) & set(MEDIA_TYPES):
+            files = [file for file in files if file.suffix_format != "images" and file.suffix not in MEDIA_BY_SUFFIX]
+        if files:
+            super().explain_ignored(files)
+        if kind := next((MEDIA_BY_SUFFIX[file.suffix] for file in files if file.suffix in MEDIA_BY_SUFFIX), None):
+            log.warning("If a column holds the paths of those files, pass --type COLUMN=%s to store them.", kind)
 
     def examine(self, inputs: list[InputFile], context: Context, rejects: RejectLog) -> Findings:
         """Run the first pass over all units."""
@@ -132,7 +144,7 @@ class Table(Converter):
             ThreadPoolExecutor(min(context.workers, _MAX_THREADS)) as pool,
             progress("checking", unit="rows") as advance,
         ):
-            first_pass = FirstPass(rules, Resize.parse(self.resize), rejects, pool)
+            first_pass = FirstPass(rules, self._media(rules), rejects, pool)
 
             def prefetch(unit: list[InputFile]) -> Iterator[RowBlock]:
                 """Read each block while the previous one is being checked."""
@@ -158,21 +170,20 @@ class Table(Converter):
 
     def generator(self, split: str, context: Context) -> Examples:
         """Run the second pass over one part: read its rows again, cast them, and yield batches."""
-        part, resize = context.part, Resize.parse(self.resize)
+        part = context.part
         columns = {name: ColumnType(*fields) for name, fields in part["columns"].items()}
         for span in part["spans"]:
             unit, count = [InputFile(*fields) for fields in span["unit"]], 0
             rules = self.rules(unit).with_json(part["as_json"])
             for rows in map(rules.apply, self._read_blocks(unit, span["start"], context, rules)):
-                for name, cells in rows.columns.items():
-                    if part["has_rejects"] and rules.dtype(name) == "image":
-                        rows.columns[name] = check_images(cells, rows.load, resize)[0]
+                if part["has_rejects"]:
+                    self._media(rules).check(rows)
                 rows = drop_bad_rows(rows)
                 for reason, skipped in {**rows.skipped, BAD_ROW: len(rows.rejects)}.items():
                     context.skip(reason, skipped)
                 if rows.count:
                     count += rows.count
-                    yield from _make_batches(rows, columns, resize, rules, part)
+                    yield from _make_batches(rows, columns, self._media(rules), rules, part)
                 if span["stop"] is not None and rows.end == span["stop"]:
                     break
             if count != span["rows"]:
@@ -183,6 +194,9 @@ class Table(Converter):
         is_train = split == ("train" if "train" in self.splits else next(iter(self.splits)))
         key = self.holdout_key if is_train else None
         return [part | {"key": key} for part in super().parts(split, context)]
+
+    def _media(self, rules: ColumnRules) -> MediaColumns:
+        return MediaColumns(rules.dtype, Resize.parse(self.resize), self.sample_rate, as_list(self.classes))
 
     def _read_blocks(
         self, unit: list[InputFile], start: Any, context: Context, rules: ColumnRules
@@ -215,7 +229,7 @@ class Table(Converter):
 
 
 def _make_batches(
-    rows: RowBlock, columns: dict[str, ColumnType], resize: Resize | None, rules: ColumnRules, part: dict[str, Any]
+    rows: RowBlock, columns: dict[str, ColumnType], media: MediaColumns, rules: ColumnRules, part: dict[str, Any]
 ) -> Iterator[Batch]:
     """Cast a block to the columns' final types. Images go in small batches, to bound memory."""
     paths: dict[str, FieldPath] = {name: tuple(columns[name].path) or (name,) for name in part["yields"]}
@@ -223,8 +237,8 @@ def _make_batches(
     for name in dict.fromkeys(filter(None, [*paths, part["key"]])):
         dtype, shape, path = columns[name]
         cells = rows.get(name, tuple(path))
-        if dtype == "image":
-            images[name] = load_images(cells, rows.load, resize)
+        if rules.is_media(name):
+            images[name] = media.load(name, cells, rows.load)
         else:
             values[name] = to_column_type(cells, dtype).to_batch_column(tuple(shape))
             if rules.unlabelled and name in rules.labels:

@@ -77,7 +77,7 @@ def with_captions(coco: CocoAnnotations, strict: bool = True) -> list[Entry]:
     """Return the images, each with its "captions" instead of its annotations. `strict` is as for `with_boxes`."""
     images = []
     for image in coco.images:
-        result = _drop_annotations(image) | {"captions": []}
+        result: Entry = _drop_annotations(image) | {"captions": []}
         for entry in image["annotations"]:
             with _entry_errors(coco.origin, "annotation", entry, None if strict else result):
                 if not isinstance(entry["caption"], str):
@@ -98,7 +98,7 @@ def with_boxes(
     """
     clipper, images = BoxClipper(), []
     for image in coco.images:
-        result = _drop_annotations(image) | {"boxes": []} | ({"masks": []} if parse_mask else {})
+        result: Entry = _drop_annotations(image) | {"boxes": []} | ({"masks": []} if parse_mask else {})
         for entry in image["annotations"]:
             with _entry_errors(coco.origin, "annotation", entry, None if strict else result):
                 if box := _parse_box(entry, image, coco.categories, clipper):

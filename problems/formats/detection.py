@@ -26,7 +26,9 @@ class BoxClipper:
         """Clip (xmin, ymin, xmax, ymax), in fractions of the image. Return None if no area is left."""
         sides = [min(max(side, 0.0), 1.0) for side in box]
         if sides[0] >= sides[2] or sides[1] >= sides[3]:
-            reason = "having no width or height" if box[0] >= box[2] or box[1] >= box[3] else "lying outside their image"
+            reason = (
+                "having no width or height" if box[0] >= box[2] or box[1] >= box[3] else "lying outside their image"
+            )
             self._changed[f"boxes dropped for {reason}"].append(name)
             return None
         if min(box) < -self._tolerance or max(box) > 1 + self._tolerance:

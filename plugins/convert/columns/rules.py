@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from shardwright.plugins.convert.columns.cast import flag_errors, mark_missing, to_numbers, to_text
 from shardwright.plugins.convert.columns.infer import NO_LABEL
+from shardwright.plugins.convert.columns.media import MEDIA_TYPES
 from shardwright.plugins.convert.rows.block import Cells, RowBlock, find_blanks, to_mask
 from shardwright.registry import UsageError
 from shardwright.registry.plugin_api import did_you_mean, join_truncated, np, pa, pc
@@ -18,7 +19,7 @@ DTYPES = {
     "float64": "float64",
     "text": "string",
     "json": "string",
-    "image": "image",
+    **{name: name for name in MEDIA_TYPES},
 }
 
 
@@ -71,7 +72,7 @@ class ColumnRules:
 
     def is_media(self, name: str) -> bool:
         """Return whether a column holds files, such as images."""
-        return self.dtype(name) == "image"
+        return self.dtype(name) in MEDIA_TYPES
 
     def is_stored(self, name: str) -> bool:
         """Return whether a column becomes a feature."""
@@ -109,7 +110,7 @@ class ColumnRules:
     def apply(self, rows: RowBlock) -> RowBlock:
         """Select the columns to read and cast them to the requested types. Values that do not fit become errors."""
         columns = {name: self._cast(name, cells) for name, cells in rows.columns.items() if self.is_read(name)}
-        for name in self.labels + self.tokenized + [name for name in self.types if self.dtype(name) == "image"]:
+        for name in self.labels + self.tokenized + [name for name in self.types if self.is_media(name)]:
             if name in columns:
                 columns[name] = self._require_values(name, columns[name])
             elif self.is_read(name):

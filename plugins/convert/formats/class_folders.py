@@ -66,7 +66,9 @@ class _MediaFolders(_ClassFolders):
         """Declare the type of the files' column, which the user may change to another kind of media."""
         rules = super().rules(inputs)
         chosen = rules.types.get(self.column)
-        return dataclasses.replace(rules, types=rules.types | {self.column: chosen if chosen in MEDIA_TYPES else self.column})
+        return dataclasses.replace(
+            rules, types=rules.types | {self.column: chosen if chosen in MEDIA_TYPES else self.column}
+        )
 
     def read(self, unit: list[InputFile], start: Any, fetched: Fetched, rules: ColumnRules) -> Iterator[RowBlock]:
         """Yield one block whose media cells hold indices into the unit, so that files are loaded on demand."""
@@ -79,7 +81,9 @@ class _MediaFolders(_ClassFolders):
             return super()._select(inputs)
         selected = dict.fromkeys(file for file in inputs if file.is_explicit or file.suffix in self.suffixes)
         if not selected:
-            raise UsageError(f"No file has one of the extensions {', '.join(self.suffixes)}. Pass the files explicitly.")
+            raise UsageError(
+                f"No file has one of the extensions {', '.join(self.suffixes)}. Pass the files explicitly."
+            )
         return list(selected), [file for file in inputs if file not in selected]
 
 
@@ -88,6 +92,14 @@ class Images(_MediaFolders):
 
     format = kind = "images"
     column, label_key, path_key = "image", "image/class/label", "image/filename"
+
+    def find_corrections(self, inputs: list[InputFile], fetched: Fetched) -> list[str]:
+        """Look in the PNG headers for alpha among opaque images, and for 16 bits a sample."""
+        heads = [file.read(fetched, 26) for file in inputs if file.suffix == ".png"]
+        kinds = [(head[24], head[25]) for head in heads if len(head) == 26 and head.startswith(b"\x89PNG")]
+        with_alpha = sum(color_type in (4, 6) for _, color_type in kinds)
+        found = ["transparent pixels"] if 0 < with_alpha < len(inputs) else []
+        return found + (["16-bit images"] if any(bits == 16 for bits, _ in kinds) else [])
 
 
 class Sounds(_MediaFolders):

@@ -1,26 +1,46 @@
-"""COCO object detection annotations, and the images that they refer to."""
+"""COCO's boxes, masks and captions, and the images that they refer to."""
 
 from __future__ import annotations
 
+import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from shardwright.plugins.convert.converter import Converter
+from shardwright import registry
 from shardwright.plugins.convert.first_pass import Findings
+from shardwright.plugins.convert.formats.boxes import AnnotatedImage, AnnotatedImages
+from shardwright.plugins.convert.formats.coco_masks import from_rle, to_rle
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile
 from shardwright.plugins.convert.inputs.splits_and_labels import assign_splits, find_splits
-from shardwright.plugins.convert.rows.block import BadRow, RowLocation
-from shardwright.plugins.convert.rows.rejects import BAD_ROW, RejectLog
-from shardwright.problems.formats.coco import Entry, in_parts, read_coco, with_boxes
-from shardwright.problems.formats.detection import detection_example, detection_features
-from shardwright.registry import Context, DataError, Examples, UsageError
-from shardwright.registry.plugin_api import check_image_file, join_truncated
+from shardwright.plugins.convert.rows.block import RowLocation
+from shardwright.plugins.convert.rows.rejects import RejectLog
+from shardwright.problems.formats.coco import (
+    CAPTION_FEATURES,
+    CocoAnnotations,
+    Entry,
+    read_coco,
+    with_boxes,
+    with_captions,
+)
+from shardwright.problems.formats.detection import detection_features
+from shardwright.registry import Context, DataError, UsageError
+from shardwright.registry.plugin_api import join_truncated
+
+log = logging.getLogger("shardwright")
+_MASK_KEY = "image/object/mask"
+_LEFT_OUT = {
+    "segmentation": "%s: the masks of %s annotations are not stored. Pass --masks to keep them.",
+    "keypoints": "%s: the keypoints of %s annotations are not stored. To keep them, write a Problem.",
+}
 
 
-class Coco(Converter):
-    """Images with bounding boxes, from COCO annotations."""
+class Coco(AnnotatedImages):
+    """Images with bounding boxes or captions, from COCO annotations. With `masks`, each box also has its mask."""
 
     format = "coco"
+
+    masks: bool = False
 
     def arrange(self, inputs: list[InputFile], fetched: Fetched) -> tuple[list[InputFile], list[InputFile]]:
         """Return the annotation files, each in its split, followed by the images, whose split is only a hint."""
@@ -38,36 +58,61 @@ class Coco(Converter):
 
     def examine(self, inputs: list[InputFile], context: Context, rejects: RejectLog) -> Findings:
         """Find and check every annotated image, and collect the category names."""
+        files = [file for file in inputs if file.suffix == ".json"]
+        parsed = {file: read_coco(file.read(context.files), file.origin, self.masks) for file in files}
+        kinds = {_has_captions(coco): coco.origin for coco in parsed.values() if any(_annotations(coco))}
+        if len(kinds) > 1:
+            raise UsageError(f"{kinds[True]} has captions and {kinds[False]} has boxes. Convert them separately.")
+        if has_captions := True in kinds:
+            if self.masks:
+                raise UsageError(f"{kinds[True]} has captions, not masks. Omit --masks, or pass the instances file.")
+            features = CAPTION_FEATURES
+        else:
+            features = detection_features(list(dict.fromkeys(name for coco in parsed.values() for name in coco.names)))
+            if self.masks:
+                features[_MASK_KEY] = registry.Sequence(registry.Mask(dtype="uint8", ignore=255))
+        for key, message in _LEFT_OUT.items():
+            if counts := {coco.origin: coco.left_out[key] for coco in parsed.values() if coco.left_out[key]}:
+                log.info(message, join_truncated(counts, 2), f"{sum(counts.values()):,}")
+        return self.check_images(self._locate_images(parsed, inputs, has_captions), features, context, rejects)
+
+    def make_example(self, image: Entry, file: bytes, context: Context) -> dict[str, Any]:
+        """Return the example for an image's entry and its file's bytes."""
+        if "captions" in image:
+            names = {"image/filename": image["file_name"], "image/source_id": str(image["id"])}
+            return {"image": file, **names, "image/caption": image["captions"]}
+        example = super().make_example(image, file, context)
+        if self.masks:
+            example[_MASK_KEY] = [from_rle(counts, image["height"], image["width"]) for counts in image["masks"]]
+        return example
+
+    def _locate_images(
+        self, parsed: dict[InputFile, CocoAnnotations], inputs: list[InputFile], has_captions: bool
+    ) -> Iterator[AnnotatedImage]:
         by_name: dict[str, list[InputFile]] = defaultdict(list)
         for file in inputs:
             by_name[file.basename].append(file)
-        names: dict[str, None] = {}
-        images: dict[str, list[Entry]] = defaultdict(list)
-        for annotations_file in (file for file in inputs if file.suffix == ".json"):
-            coco = read_coco(annotations_file.read(context.files), annotations_file.origin)
-            names |= dict.fromkeys(coco.names)
-            for number, image in enumerate(with_boxes(coco), 1):
-                try:
-                    found = _find_image(image["file_name"], by_name, annotations_file)
-                    example = detection_example(image, found.read(context.files), context)
-                    check_image_file(example["image"], 3, upright=True)
-                except DataError as error:
-                    reason = str(error).rstrip(".")
-                    reason = reason if image["file_name"] in reason else f"{image['file_name']}: {reason}"
-                    rejects.add([BadRow(RowLocation(annotations_file.origin, "image", number), reason)])
-                    found = None
-                images[annotations_file.split].append(image | {"input": found})
-        counts = {split: sum(1 for image in entries if image["input"]) for split, entries in images.items()}
-        parts = {split: in_parts(entries) for split, entries in images.items()}
-        return Findings(detection_features(list(names)), parts, counts)
-
-    def generator(self, split: str, context: Context) -> Examples:
-        """Yield an example for each good image of a part."""
-        for image in context.part["images"]:
-            if image["input"]:
-                yield detection_example(image, InputFile(*image["input"]).read(context.files), context)
+        for file, coco in parsed.items():
+            if has_captions:
+                entries = with_captions(coco, strict=False)
             else:
-                context.skip(BAD_ROW)
+                entries = with_boxes(coco, strict=False, parse_mask=to_rle if self.masks else None)
+            for number, entry in enumerate(entries, 1):
+                try:
+                    entry["input"] = _find_image(entry["file_name"], by_name, file)
+                except DataError as error:
+                    entry["error"] = str(error)
+                yield AnnotatedImage(file.split, RowLocation(file.origin, "image", number), entry)
+
+
+def _annotations(coco: CocoAnnotations) -> Iterator[Entry]:
+    return (entry for image in coco.images for entry in image["annotations"])
+
+
+def _has_captions(coco: CocoAnnotations) -> bool:
+    return any("caption" in entry for entry in _annotations(coco)) and not any(
+        "bbox" in entry for entry in _annotations(coco)
+    )
 
 
 def _find_image(file_name: str, by_name: dict[str, list[InputFile]], annotations_file: InputFile) -> InputFile:

@@ -18,7 +18,9 @@ def to_rle(segmentation: str | None, height: int, width: int) -> str:
     if not (value := json.loads(segmentation or "null")):
         raise ValueError("it has no segmentation, which --masks needs")
     if isinstance(value, list):
-        return str(tools.merge(tools.frPyObjects(_check_polygons(value, height, width), height, width))["counts"], "ascii")
+        return str(
+            tools.merge(tools.frPyObjects(_check_polygons(value, height, width), height, width))["counts"], "ascii"
+        )
     if list(value["size"]) != [height, width]:
         raise ValueError("its mask is {1}x{0}, but its image is {3}x{2}".format(*value["size"], height, width))
     counts = value["counts"]

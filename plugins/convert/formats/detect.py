@@ -13,7 +13,9 @@ from shardwright.plugins.convert.formats.csv_sniffer import (
     modal_width,
     sample_records,
 )
+from shardwright.plugins.convert.formats.detect_layout import detect_layout
 from shardwright.plugins.convert.formats.text_table import open_text
+from shardwright.plugins.convert.formats.xlsx import is_workbook
 from shardwright.plugins.convert.inputs.files import (
     Fetched,
     InputFile,
@@ -35,8 +37,8 @@ _MAGIC = {
     "arrays": rb"\x93NUMPY|\x89HDF|\x80[\x02-\x05][\x95}c]|\(dp\d",
 }
 _UNSUPPORTED = {
-    rb"PK\x03\x04": "is a zip or a spreadsheet. Pass a zip as a separate path; save a spreadsheet as CSV",
-    rb"\xd0\xcf\x11\xe0": "is an Excel or Word file. Save it as CSV UTF-8",
+    rb"PK\x03\x04": "is a zip. Pass it as a separate path",
+    rb"\xd0\xcf\x11\xe0": "is an Excel or Word file. Give a workbook the extension .xls, or pass --format xlsx",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|\?xml)": "is a web page or XML. Pass --format lines to read it",
 }
 
@@ -49,9 +51,18 @@ def detect_format(paths: Paths, fetcher: Fetcher, name: str, encoding: str | Non
     sources = make_sources(given)
     fetched = fetcher.fetch({key: source for key, (_, source) in sources.items()}, dataset=name)
     inputs = list_inputs(sources, fetched)
-    inputs = [file for file in inputs if file.is_explicit or file.suffix_format != "other"] or inputs
+    every_file, inputs = (
+        inputs,
+        [file for file in inputs if file.is_explicit or file.suffix_format != "other"] or inputs,
+    )
     if any(_is_coco(file, fetched) for file in [file for file in inputs if file.suffix == ".json"][:20]):
         return "coco"
+    if layout := detect_layout(every_file, fetched):
+        return layout
+    if all(file.suffix_format in ("other", None) for file in inputs) and any(
+        is_workbook(file, fetched) for file in inputs[:20]
+    ):
+        return "xlsx"
     if all(file.suffix_format == "lines" for file in inputs) and _has_class_folders(inputs):
         return _confirm_texts(inputs[0], fetched)
     best, example = _vote_on_format(inputs, fetched, encoding)

@@ -85,7 +85,9 @@ def find_tars(inputs: list[InputFile], fetched: Fetched) -> list[InputFile]:
     for file in inputs:
         if _is_tar(file):
             tars[file.origin] = file
-        elif _TAR_NAME.search(archive := file.origin.removesuffix(f"/{file.name}")) and fetched[file.source].paths == [archive]:
+        elif _TAR_NAME.search(archive := file.origin.removesuffix(f"/{file.name}")) and fetched[file.source].paths == [
+            archive
+        ]:
             tars[archive] = InputFile(file.source, "", archive, True, file.split)
     return list(tars.values())
 

@@ -39,7 +39,9 @@ class Yolo(AnnotatedImages):
         images = [file for file in inputs if file.suffix_format == "images"]
         labels = list(filter(is_label_file, inputs))
         if not images or not labels:
-            raise UsageError("YOLO needs its .txt labels and the folders or archives of its images. Pass both as paths.")
+            raise UsageError(
+                "YOLO needs its .txt labels and the folders or archives of its images. Pass both as paths."
+            )
         listed = {file.origin: file for file in assign_listed_splits(images, inputs, fetched)}
         unlisted = {stem(file.name) for file in images} - {stem(file.name) for file in listed.values()}
         labels = [file for file in labels if stem(file.name) not in unlisted]

@@ -30,7 +30,8 @@ _EXTENSIONS = {
     "images": "jpg jpeg jpe jfif png gif bmp tif tiff webp ppm pgm pbm jp2 avif heic",
     "arrays": "npz npy h5 hdf5 hdf pkl pickle",
     "tfrecord": "tfrecord tfrecords record",
-    "other": "md rst xml html htm pdf yaml yml toml ini log py sh ipynb mat db doc docx bak mp4 mov wav "
+    "other": "m4v avi mkv webm mpg mpeg flac ogg oga opus mp3 aif aiff "
+    "md rst xml html htm pdf yaml yml toml ini log py sh ipynb mat db doc docx bak mp4 mov wav "
     "xls xlsx xlsm xlsb ods",
 }
 _FORMAT_BY_SUFFIX = {

@@ -34,7 +34,7 @@ def read_text_lines(file: InputFile, fetched: Fetched, encoding: str | None = No
 
 def distinct_folders(files: Sequence[InputFile]) -> list[set[str]]:
     """Return each file's folder names in lowercase, without those that lead to all of the files."""
-    shared = len(posixpath.commonprefix([file.folders for file in files]))  # noqa: RUF071 (compares whole names)
+    shared = len(posixpath.commonprefix([file.folders for file in files]))
     return [{name.lower().partition(".")[0] for name in file.folders[shared:]} for file in files]
 
 
