@@ -11,6 +11,7 @@ from typing import Any, cast
 import cloudpickle
 import numpy as np
 
+from shardwright.registry._util.units import MB
 from shardwright.registry.dataset.view import SplitView
 from shardwright.registry.errors import UsageError, short_repr
 from shardwright.registry.features import Feature
@@ -74,6 +75,9 @@ class BatchReader:
     @cached_property
     def decoder(self) -> Decoder:
         """The decoder for all sources, which have the same features."""
+        # Once a block this large is freed, glibc reuses smaller ones instead of returning them to the system after
+        # every batch. That nearly halves the time to parse lists of ids. This runs once in each process.
+        np.empty(16 * MB, np.uint8)
         return Decoder(load_features(self.views[0]), **self.decoding)
 
     def read(self, rows: Rows) -> Batch:
