@@ -29,7 +29,8 @@ def serialize(function: object, objects: Sequence[object], code: CodeFingerprint
     modules = {cls.__module__ for one in objects if one is not None for cls in type(one).__mro__}
     packages = {name.partition(".")[0] for name in modules} - {"shardwright", *sys.stdlib_module_names}
     by_value = [sys.modules[name] for name in packages if name in sys.modules and not _is_importable(sys.modules[name])]
-    not_imported = {"__main__", *(module.__name__ for module in by_value)}
+    # multiprocessing gives the script a second name, which in a worker is another file.
+    not_imported = {"__main__", "__mp_main__", *(module.__name__ for module in by_value)}
     for module in by_value:
         cloudpickle.register_pickle_by_value(module)
     try:

@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import logging
 import shutil
+import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
@@ -118,7 +119,8 @@ def test_a_helper_that_was_edited_after_its_import(project):
     project.write(helper="SCALE = 20\ndef f(): return 1")
     assert run(problem) == [1]
     project.restart()
-    assert run(problem := importlib.import_module("mine").Mine()) == [20]
+    problem = importlib.import_module("mine").Mine()
+    assert run(problem) == [20]
     project.write(helper="SCALE = 20\ndef f(): return 3")
     with pytest.raises(registry.UsageError, match=r"helper\.py changed after it was imported"):
         run(problem)
@@ -229,3 +231,18 @@ def test_a_download_goes_by_its_pin_or_else_its_url(project, monkeypatch, is_pin
     for folder, expected in (("here", [2]), ("moved", "current" if is_pinned else [2])):
         project.write(mine=DOWNLOAD.format(url=repr(f"memory://{project.folder.name}/{folder}/b.txt")))
         assert rerun(f"{folder}/b.txt", b"2") == expected
+
+
+def test_a_problem_in_a_script_runs_in_workers(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import multiprocessing, os\n"
+        "from shardwright import registry\n"
+        "class Pids(registry.Problem):\n"
+        "    def parts(self, split, context):\n"
+        "        return range(4)\n"
+        "    def generator(self, split, context):\n"
+        "        yield {'pid': os.getpid()}\n"
+        "print(os.getpid() in [example['pid'] for example in Pids().generate_data(workers=2).examples()])\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr) == ("False\n", "")
