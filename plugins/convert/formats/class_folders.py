@@ -94,12 +94,9 @@ class Images(_MediaFolders):
     column, label_key, path_key = "image", "image/class/label", "image/filename"
 
     def find_corrections(self, inputs: list[InputFile], fetched: Fetched) -> list[str]:
-        """Look in the PNG headers for alpha among opaque images, and for 16 bits a sample."""
-        heads = [file.read(fetched, 26) for file in inputs if file.suffix == ".png"]
-        kinds = [(head[24], head[25]) for head in heads if len(head) == 26 and head.startswith(b"\x89PNG")]
-        with_alpha = sum(color_type in (4, 6) for _, color_type in kinds)
-        found = ["transparent pixels"] if 0 < with_alpha < len(inputs) else []
-        return found + (["16-bit images"] if any(bits == 16 for bits, _ in kinds) else [])
+        """Look in the PNG headers for 16 bits a sample."""
+        heads = (file.read(fetched, 25) for file in inputs if file.suffix == ".png")
+        return ["16-bit images"] if any(head.startswith(b"\x89PNG") and head[24:] == b"\x10" for head in heads) else []
 
 
 class Sounds(_MediaFolders):

@@ -29,7 +29,7 @@ def read_text_lines(file: InputFile, fetched: Fetched, encoding: str | None = No
     """Read the lines of a small text file, stripped."""
     with file.open(fetched) as stream:
         lines = read_lines(as_utf8(stream, file.origin, encoding), file.origin)
-        return [piece.strip() for line in lines for piece in line.split("\r")]
+        return [line.strip() for line in lines]
 
 
 def distinct_folders(files: Sequence[InputFile]) -> list[set[str]]:
