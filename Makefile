@@ -12,14 +12,15 @@ test: .venv/dev.stamp
 	$(BIN)/pytest -n auto -m "not full"
 
 # The tests that `make test` leaves out. Those on real files need SHARDWRIGHT_TEST_DATA.
-test-all: .venv/dev-all.stamp
-	$(BIN)/pytest -n auto -m full
+test-all: .venv/dev-all.stamp .venv/peers.stamp
+	SHARDWRIGHT_TEST_TRANSFORMERS=$$PWD/.venv/transformers $(BIN)/pytest -n auto -m full
 
 # The wheel is built from the sdist, so this tries both.
 check-install: .venv/dev-all.stamp
 	rm -rf dist
 	$(BIN)/pyproject-build --outdir dist .
 	PYTHON=$(PYTHON) .ci/check-install "$$PWD"/dist/*.whl
+	PYTHON=$(PYTHON) .ci/check-install-without-tensorflow "$$PWD"/dist/*.whl
 
 # mypy cannot follow the mapping of folders to packages in pyproject.toml, so it reads them through links.
 lint: .venv/dev.stamp
@@ -34,6 +35,12 @@ lint: .venv/dev.stamp
 lock:
 	uv pip compile --quiet --universal --python-version 3.10 --extra dev-all --no-header --no-annotate \
 		--no-emit-package h5py pyproject.toml -o requirements.lock
+
+# transformers needs an older tokenizers, so it gets a folder of its own. Megatron's reader needs only PyTorch.
+.venv/peers.stamp: Makefile | .venv/dev-all.stamp
+	$(BIN)/python -m pip install --quiet --upgrade --target .venv/transformers transformers==5.27.1
+	$(BIN)/python -m pip install --quiet --no-deps megatron-core==0.16.1
+	touch $@
 
 .venv/%.stamp: pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

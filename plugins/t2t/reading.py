@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import Any
 
 from shardwright.plugins.t2t.samples import Features
@@ -23,7 +22,7 @@ def find_shards(problem: Any, data_dir: str | None, split: str, shard: int | Non
 
 def read_examples(problem: Any, files: list[str], shuffle_buffer: int, threads: int | None) -> Any:
     """Return a `tf.data.Dataset` of parsed examples. A `shuffle_buffer` of 0 keeps their order."""
-    import_module("tensorflow")  # First, so that the user's method gets the real classes.
+    _ = tf.data  # Import TensorFlow first, so that the user's method gets the real classes.
     fields, decoders = problem.example_reading_spec()
     fields = {name: _to_tf_field(field) for name, field in fields.items()}
 

@@ -15,7 +15,12 @@ class _LazyModule:
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("_"):  # Introspection must not trigger the import.
             raise AttributeError(attribute)
-        value = getattr(importlib.import_module(self._name), attribute)
+        try:
+            value = getattr(importlib.import_module(self._name), attribute)
+        except ModuleNotFoundError as error:  # TensorFlow may be left out of an install.
+            if error.name != self._name:
+                raise
+            raise Error(f"This needs {self._name}. Install it with: pip install {self._name}") from error
         setattr(self, attribute, value)
         return value
 

@@ -7,7 +7,6 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial, reduce
-from importlib import import_module
 from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from absl import flags
 
 from shardwright.plugins.t2t.tf1 import gfile, python_io
 from shardwright.plugins.t2t.unsupported import Unsupported
+from shardwright.registry import plugin_api
 
 
 class _Namespace(ModuleType):
@@ -27,11 +27,11 @@ class _Namespace(ModuleType):
             raise AttributeError(name)
         if "tensorflow" not in sys.modules and name in _PLACEHOLDERS:
             return _PLACEHOLDERS[name]
-        real, path = import_module("tensorflow"), [*self.__name__.split(".")[1:], name]
+        path = [*self.__name__.split(".")[1:], name]
         try:
-            return reduce(getattr, path, real.compat.v1)
+            return reduce(getattr, path, plugin_api.tf.compat.v1)
         except AttributeError:
-            return reduce(getattr, path, real)
+            return reduce(getattr, path, plugin_api.tf)
 
 
 class _DType(str):
@@ -40,7 +40,7 @@ class _DType(str):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(import_module("tensorflow").as_dtype(str(self)), name)
+        return getattr(plugin_api.tf.as_dtype(str(self)), name)
 
 
 class VarLenFeature(NamedTuple):
