@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from shardwright import registry
-from shardwright.plugins import convert, t2t
+from shardwright.plugins import convert, t2t, video
 from shardwright.plugins.t2t.datagen import datagen
 from shardwright.problems import char_lines
 from shardwright.problems.formats import parallel
@@ -39,14 +39,18 @@ NAMES = {
     char_lines: ["as_matrix"],
     parallel: ["Aligned", "Translation", "Tsv"],
     t2t: t2t.__all__,
+    video: ["Video"],
 }
 # Other classes promise only their arguments. These also promise their members, except those listed.
 WITH_MEMBERS = {
     registry.Context: [],
     registry.Dataset: ["loaded_features", "locate"],
-    registry.Feature: [],
+    registry.Feature: ["nested_leaves", "with_raw_ids", "with_vocab_sizes"],
+    registry.Loader: [],
+    registry.Mixture: [],
     registry.Problem: ["declared_options", "description", "option_values"],
     registry.Runner: ["is_local", "is_worth_using"],
+    registry.SplitView: ["check_readable", "damaged", "lengths", "locate", "records", "shard_spans"],
     sources.Files: ["with_tmp_dir"],
     vocab.Encoder: ["words"],
     vocab.Vocab: [],
@@ -61,6 +65,8 @@ WITH_MEMBERS = {
 HANDED_OUT = (
     registry.Context,
     registry.Dataset,
+    registry.Mixture,
+    registry.SplitView,
     sources.Files,
     vocab.Encoder,
     plugin_api.ColumnBatch,
@@ -110,7 +116,9 @@ def interface():
             found.update(describe(f"{public_name(module)}.{name}", getattr(module, name)))
     del found["registry.plugin_api.storage.locked"][2:]  # Its last parameter is only for tests.
     found["settings of generate_data"] = arguments(plugin_api.Settings)
-    found |= {f"plugins.convert.{name}": options(getattr(convert, name)) for name in convert.__all__}
+    for name in convert.__all__:
+        value = getattr(convert, name)
+        found[f"plugins.convert.{name}"] = options(value) if isinstance(value, type) else arguments(value)
     for name, claims in catalog.claims(hidden=True).items():
         for claim in claims:
             if claim.cls.__module__.startswith("shardwright.problems."):

@@ -21,7 +21,7 @@ def digests(data_dir):
     for path in sorted(Path(data_dir).iterdir()):
         if shard := re.fullmatch(r"(.+)-(train|dev|test)-\d{5}-of-\d{5}", path.name):
             found.setdefault(shard[1], []).append([path.name, sorted(map(repr, _examples(path)))])
-        elif path.is_file() and not path.name.endswith(".manifest.json"):
+        elif path.is_file() and not path.name.endswith((".manifest.json", ".index")):
             found[path.name] = path.read_bytes().hex()
     return {name: hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16] for name, content in found.items()}
 
