@@ -8,17 +8,17 @@ PREFIX = "tfds:"
 @registry.hookimpl
 def after_build(dataset: "registry.Dataset", was_current: bool) -> None:
     """Write the metadata that `tfds.load` needs."""
-    from shardwright.plugins.tfds.export import export
+    from shardwright.plugins.tfds.metadata import write_metadata
 
-    export(dataset.name, dataset.data_dir, quiet=was_current)
+    write_metadata(dataset.name, dataset.data_dir, quiet=was_current)
 
 
 @registry.hookimpl
 def after_remove(name: str, data_dir: str) -> None:
     """Delete the metadata of a version that is gone."""
-    from shardwright.plugins.tfds.export import export
+    from shardwright.plugins.tfds.metadata import write_metadata
 
-    export(name, data_dir, quiet=True)
+    write_metadata(name, data_dir, quiet=True)
 
 
 @registry.hookimpl

@@ -21,7 +21,7 @@ _MODULE_NAME = "shardwright.plugins.tfds"
 _MARK = f'"moduleName": "{_MODULE_NAME}"'.encode()
 
 
-def export(name: str, data_dir: str, quiet: bool) -> None:
+def write_metadata(name: str, data_dir: str, quiet: bool) -> None:
     """Write the TFDS metadata of each version of a dataset, and delete what describes no readable build.
 
     Unless `quiet`, log why TFDS cannot read the newest build.
@@ -87,7 +87,7 @@ def _find_own_versions(parent: str, expected: Container[str]) -> tuple[set[str],
         if info := _read_if_exists(storage.join(folder, _INFO)):
             return _MARK in info
         left = [name for name in storage.listing(folder) if not name.endswith(storage.INCOMPLETE)]
-        return not left or (left == [_FEATURES] and version in expected)  # As an interrupted export leaves it.
+        return not left or (left == [_FEATURES] and version in expected)  # As an interrupted write leaves it.
 
     try:
         listed = storage.listing(parent)
