@@ -26,6 +26,8 @@ from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Source
 
 _NOT_FOR_TASKS = ("problem", "settings", "features", "vocab_owners", "code", "added_files")
+# Settings that a manifest leaves out at these defaults, so that builds from before they existed stay current.
+_OMITTED_DEFAULTS = {"raw_ids": False, "pack_examples": None, "overlong": "error"}
 
 
 class Plan:
@@ -77,8 +79,10 @@ class Plan:
         self.max_length = settings.max_length
         self.dedupe = settings.dedupe
         self.pack = settings.pack
+        self.pack_examples = settings.pack_examples
+        self.overlong = settings.overlong
         self.raw_ids = settings.raw_ids
-        self.packed_length = None if settings.pack else problem.packed_length
+        self.packed_length = None if settings.pack or settings.pack_examples else problem.packed_length
         self.packed_spacing = problem.packed_spacing
         self._check_record_settings()
 
@@ -128,8 +132,13 @@ class Plan:
     @property
     def record_settings(self) -> RecordSettings:
         """The settings that shape the records, as the manifest keeps them."""
-        keys = [key for key in RecordSettings.__annotations__ if key != "raw_ids" or self.raw_ids]
-        return cast(RecordSettings, {key: getattr(self, key) for key in keys})
+        values = {key: getattr(self, key) for key in RecordSettings.__annotations__}
+        return cast(RecordSettings, {k: v for k, v in values.items() if (k, v) not in _OMITTED_DEFAULTS.items()})
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether a record holds the ids of several examples."""
+        return bool(self.pack or self.pack_examples or self.packed_length)
 
     @property
     def splits_are_coupled(self) -> bool:

@@ -15,8 +15,9 @@ from shardwright.registry.sources import Fetcher
 from shardwright.registry.storage import Location
 
 DEFAULT_SEED = 429459
-_COUNTS = ("workers", "shards", "max_cases", "max_length", "pack", "num_tasks")
+_COUNTS = ("workers", "shards", "max_cases", "max_length", "pack", "pack_examples", "num_tasks")
 _FLAGS = ("shuffle", "dedupe", "raw_ids", "offline", "trust_local", "check", "force", "prepare")
+OVERLONG_CHOICES = ("error", "drop", "truncate")
 _PROCESS_SIZE = 160 * MB  # Python, its libraries and one batch on its way through.
 
 
@@ -42,6 +43,8 @@ class Settings:
     max_length: int | None = None
     dedupe: bool = False
     pack: int | None = None
+    pack_examples: int | None = None
+    overlong: str = "error"  # What becomes of an example of more than `pack_examples` ids.
     raw_ids: bool = False
     holdout: Mapping[str, float] | float | None = None  # A number alone is the share of dev.
     holdout_key: str | None = None
@@ -95,6 +98,12 @@ class Settings:
             raise UsageError("--prepare is a step of its own, before the tasks.")
         if self.shards and self.shard_size:
             raise UsageError("Give the number of shards or their size, not both.")
+        if self.pack and self.pack_examples:
+            raise UsageError("Give --pack, which cuts texts, or --pack-examples, which keeps them whole; not both.")
+        if self.overlong not in OVERLONG_CHOICES:
+            raise UsageError(f'overlong is "error", "drop" or "truncate", not {short_repr(self.overlong)}.')
+        if self.overlong != "error" and not self.pack_examples:
+            raise UsageError("--overlong needs --pack-examples N. To drop long examples otherwise, use --max-length N.")
 
     @property
     def fetcher(self) -> Fetcher:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from shardwright.registry.build.settings import DEFAULT_SEED
+from shardwright.registry.build.settings import DEFAULT_SEED, OVERLONG_CHOICES
 from shardwright.registry.user_code import import_user_code
 
 log = logging.getLogger("shardwright")
@@ -101,6 +101,14 @@ build_flags = combine_flags(
     click.option("--max-length", type=int, metavar="N", help="Drop examples with a text of more than N ids."),
     click.option("--dedupe", is_flag=True, help="Drop duplicates, and train examples found in other splits."),
     click.option("--pack", type=int, metavar="N", help="Join the text with EOS, and cut it into rows of N ids."),
+    click.option("--pack-examples", type=int, metavar="N", help="Pack whole examples into rows of at most N ids."),
+    click.option(
+        "--overlong",
+        type=click.Choice(OVERLONG_CHOICES),
+        default="error",
+        show_default=True,
+        help="What --pack-examples does with a longer example.",
+    ),
     click.option("--raw-ids", is_flag=True, help="Store token ids as raw bytes, which are read much faster."),
     click.option(
         "--holdout",

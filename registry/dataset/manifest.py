@@ -33,7 +33,7 @@ class Split:
 
     shards: list[Shard]
     skipped: dict[str, int] = field(default_factory=dict)  # Examples, by reason.
-    tokens: dict[str, int] = field(default_factory=dict)  # Of packed text: "stored", and "dropped" from the tails.
+    tokens: dict[str, int] = field(default_factory=dict)  # Of packed rows: stored, dropped, truncated and unused.
 
     @property
     def examples(self) -> int:
@@ -91,7 +91,10 @@ class RecordSettings(TypedDict, total=False):
     pack: int | None
     packed_length: int | None
     packed_spacing: int
-    raw_ids: bool  # Only present if true.
+    # The rest are left out at their defaults.
+    raw_ids: bool
+    pack_examples: int | None
+    overlong: str
 
 
 class Fingerprint(TypedDict, total=False):

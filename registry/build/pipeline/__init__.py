@@ -5,8 +5,6 @@ generate → holdout → vocab → encode → filter → shard, which shuffles e
 
 from __future__ import annotations
 
-import logging
-
 from shardwright.registry._util.seeding import seeded
 from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.build.job import Job
@@ -15,8 +13,6 @@ from shardwright.registry.build.publish import Staged
 from shardwright.registry.build.resolve import warn_if_disk_is_short
 from shardwright.registry.build.vocab_files import add_features
 
-log = logging.getLogger("shardwright")
-
 
 def run_pipeline(job: Job, runner: Runner) -> Staged:
     """Build the job's splits in its work folder."""
@@ -24,12 +20,12 @@ def run_pipeline(job: Job, runner: Runner) -> Staged:
     job, generated = _generate_and_train(job, runner)
     job = generate.infer_features(job, generated).without_problem()
     stored = pack.stored_features(job.features, plan)
-    if dropped := [name for name in job.features if name not in stored]:
-        log.warning("%s: packed rows hold only ids, so they leave out %s.", plan.name, ", ".join(dropped))
+    pack.warn_of_dropped(job.features, stored, plan)
     encoded = encode.encode(job, runner, generated)
     warn_if_disk_is_short(plan, sum(split.size for split in encoded.values()), "its shards")
     masks = filter.find_duplicates(job, runner, encoded) if plan.dedupe else {}
     manifest, shard_files = shard.write_shards(job, runner, encoded, masks)
+    pack.report_fill(plan, manifest.splits)
 
     manifest, files = add_features(manifest, stored, job.vocabs), dict(shard_files)
     for ready in job.vocabs.values():

@@ -23,7 +23,7 @@ _CHANCE = 1e-6  # That a split whose examples fell at random is called lopsided.
 
 def find_labels(job: Job) -> dict[str, Sequence[str]]:
     """Return the class names of each key whose labels are counted: those that an example has one of."""
-    if job.plan.pack or job.plan.packed_length:
+    if job.plan.is_packed:
         return {}
     return {
         key: content.names

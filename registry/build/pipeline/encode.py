@@ -6,11 +6,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from shardwright.registry._util.lazy import np
 from shardwright.registry.build.batching import NumberedBatch
 from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.build.execution.spool import Chunk, Run, group_chunks, limit_chunks, total_size
 from shardwright.registry.build.execution.tasks import run_tasks
 from shardwright.registry.build.job import Job
+from shardwright.registry.build.pipeline.pack_examples import ExamplePacker
 from shardwright.registry.errors import DataError
 from shardwright.registry.features.batch import BadValue, encode_batch
 from shardwright.registry.features.changes import Changes, counting_changes, warn_of_changes
@@ -102,6 +104,7 @@ class RunWriter:
     def __init__(self, job: Job, split: str) -> None:
         self._job = job
         self._features = job.load_features(job.features)
+        self._packer = ExamplePacker(self._features, job.plan) if job.plan.pack_examples else None
         self._lanes = 1 if job.plan.needs_resharding else job.plan.lanes(split)
         self._written = EncodedRuns([], Counter(), Counter())
         self._buffer: list[Binaries] = []
@@ -131,12 +134,14 @@ class RunWriter:
         except DataError as error:
             first, last = numbered.numbers[[0, len(numbered.batch) - 1]]
             raise DataError(f"In {numbered.where}, among the examples {first} to {last}: {error}.") from None
+        fits = np.ones(len(records), bool)
         if limit := self._job.plan.max_length:
             fits = count_longest_text(self._features, columns, len(records)) <= limit
             if not fits.all():
                 self._written.skipped[f"longer than {limit} ids"] += int((~fits).sum())
-            records = records.filter(fits)
-        return frame(records)
+        if self._packer:
+            fits = self._packer.check(columns, fits, self._written.skipped)
+        return frame(records if fits.all() else records.filter(fits))
 
     def _flush(self) -> None:
         if self._buffer:

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from itertools import pairwise
 
 from shardwright.registry._util.lazy import np
 from shardwright.registry.build.batching import batch_examples
 from shardwright.registry.build.job import Job
+from shardwright.registry.build.pipeline.pack_examples import ExamplePacker, ids_like, parse_in_slices
 from shardwright.registry.build.plan import Plan
+from shardwright.registry.dataset.manifest import Split
 from shardwright.registry.errors import UsageError
-from shardwright.registry.features import Feature, Ids, Tensor
+from shardwright.registry.features import Batch, Feature, Tensor
 from shardwright.registry.features.base import leaves_of
 from shardwright.registry.features.batch import encode_batch
+from shardwright.registry.features.raw_ids import expand_raw_ids
 from shardwright.registry.features.vocabs import token_features
-from shardwright.registry.records.columns import Array, Binaries, to_bytes
-from shardwright.registry.records.example import parse_example
-from shardwright.registry.records.framing import frame, unframe
+from shardwright.registry.records.columns import Array, Binaries, Column, unpack
+from shardwright.registry.records.framing import frame
 from shardwright.registry.records.serialize import serialize_batch
 
+log = logging.getLogger("shardwright")
 Sides = Sequence[Array]  # One example's ids for each packed feature.
 
 
@@ -31,6 +35,8 @@ def stored_features(features: Mapping[str, Feature], plan: Plan) -> dict[str, Fe
         raise UsageError("--pack, packed_length and --max-length need a tokenized Text feature.")
     if plan.raw_ids and not has_ids:
         raise UsageError("--raw-ids needs a tokenized Text feature.")
+    if plan.pack_examples:
+        return ExamplePacker(features, plan).stored
     if not plan.pack and not plan.packed_length:
         return dict(features)
     if plan.pack and len(texts) > 1:
@@ -40,7 +46,7 @@ def stored_features(features: Mapping[str, Feature], plan: Plan) -> dict[str, Fe
     stored: dict[str, Feature] = {}
     for name, feature in features.items():
         if name in texts:
-            stored[name] = Ids(texts[name], raw=_raw_setting(name, feature))
+            stored[name] = ids_like(name, feature)
             if plan.packed_length:
                 stored |= {f"{name}_{part}": Tensor("int64", (None,)) for part in ("segmentation", "position")}
         elif feature.default is not None:
@@ -48,41 +54,70 @@ def stored_features(features: Mapping[str, Feature], plan: Plan) -> dict[str, Fe
     return stored
 
 
-def _raw_setting(name: str, feature: Feature) -> bool | str:
-    content = feature.key_contents(name).get(name)
-    return (content.dtype or True) if content and content.raw else False
+def warn_of_dropped(features: Mapping[str, Feature], stored: Mapping[str, Feature], plan: Plan) -> None:
+    """Warn of the features whose values packed rows do not keep, including those that are left with their default."""
+    is_joined = plan.pack or plan.packed_length
+    dropped = [name for name, f in features.items() if name not in stored or (is_joined and not f.stores_token_ids)]
+    if not dropped:
+        return
+    if plan.pack_examples:
+        message = "%s: packed rows hold only what has a value for each id, so they leave out %s."
+    else:
+        message = "%s: packed rows hold only ids, so they leave out %s."
+        if any((features[name].shape_when_read or ())[:1] == (None,) for name in dropped):
+            message += " To keep a value for each id, such as a mask, use --pack-examples."
+    log.warning(message, plan.name, ", ".join(dropped))
+
+
+def report_fill(plan: Plan, splits: Mapping[str, Split]) -> None:
+    """Say how full the rows of `--pack-examples` are, and how many ids were cut off."""
+    for name, split in splits.items():
+        if plan.pack_examples and split.examples:
+            fill = split.tokens["stored"] / (split.examples * plan.pack_examples)
+            log.info("%s: the rows of %s are %.1f%% full.", plan.name, name, 100 * fill)
+            if cut := split.tokens.get("truncated"):
+                log.warning("%s: truncating long examples cut %s ids from %s.", plan.name, f"{cut:,}", name)
 
 
 def pack_records(job: Job, framed: Iterable[Binaries], tokens: Counter[str]) -> Iterator[Binaries]:
     """Turn records into packed ones, and count the ids that are stored and dropped in `tokens`."""
     plan, names = job.plan, list(token_features(job.features))
+    if plan.pack_examples:
+        yield from ExamplePacker(job.load_features(job.features), plan).pack(framed, tokens)
+        return
     features = job.load_features(stored_features(job.features, plan))
-    records = (parse_example(record) for batch in framed for record in to_bytes(unframe(batch)))
-    # A packed feature stores ids as its source does, and so can read them.
-    examples = ([features[name].read(name, record) for name in names] for record in records)
+    texts = {name: features[name] for name in names}
+    parsed = (expand_raw_ids(texts, columns) for columns in parse_in_slices(framed))
     if plan.pack:
-        rows: Iterable[dict[str, Any]] = ({names[0]: row} for row in cut_rows(examples, plan.pack, tokens))
+        ids = (unpack(columns[names[0]])[0].to_numpy() for columns in parsed)
+        batches = (Batch({names[0]: rows}) for rows in cut_rows(ids, plan.pack, tokens))
     else:
         assert plan.packed_length
+        examples = (sides for columns in parsed for sides in zip(*(_to_arrays(columns[n]) for n in names), strict=True))
         groups = first_fit(examples, plan.packed_length, plan.packed_spacing, cut_long=len(names) == 1)
         rows = (segment_row(names, group, plan.packed_spacing) for group in groups)
-    for batch, _ in batch_examples(rows):
+        batches = (batch for batch, _ in batch_examples(rows))
+    for batch in batches:
         tokens["stored"] += sum(len(ids) for name in names for ids in batch.columns[name])
         yield frame(serialize_batch(encode_batch(features, batch), len(batch)))
 
 
-def cut_rows(examples: Iterable[Sides], length: int, tokens: Counter[str]) -> Iterator[Array]:
-    """Join the ids end to end, and cut them into rows of `length`. What is left over is counted as dropped."""
-    held: list[Array] = []
-    size = 0
-    for (ids,) in examples:
-        held.append(ids)
-        size += len(ids)
-        if size >= length:
-            joined, whole = np.concatenate(held), size - size % length
-            yield from joined[:whole].reshape(-1, length)
-            held, size = [joined[whole:]], size - whole
-    tokens["dropped"] += size
+def _to_arrays(values: Column) -> list[Array]:
+    items, offsets = unpack(values)
+    ids = items.to_numpy()
+    return [ids[start:end] for start, end in pairwise(offsets.tolist())]
+
+
+def cut_rows(pieces: Iterable[Array], length: int, tokens: Counter[str]) -> Iterator[Array]:
+    """Join the ids end to end, and yield matrices with rows of `length`. What is left over is counted as dropped."""
+    left = np.zeros(0, np.int64)
+    for ids in pieces:
+        joined = np.concatenate([left, ids])
+        whole = len(joined) - len(joined) % length
+        if whole:
+            yield joined[:whole].reshape(-1, length)
+        left = joined[whole:]
+    tokens["dropped"] += len(left)
 
 
 def first_fit(

@@ -158,7 +158,7 @@ def write_shard(job: Job, task: ShardTask, pools: Pools) -> WrittenShard:
     else:
         batches = (records for _, records in gathered)
     tokens: Counter[str] = Counter()
-    if plan.pack or plan.packed_length:
+    if plan.is_packed:
         batches = pack_records(job, batches, tokens)
     classes: ClassCounts = {key: Counter() for key in find_labels(job)}
     file, index_file = job.spool.new_file(), job.spool.new_file()
