@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 from shardwright.registry import storage
-from shardwright.registry.dataset.layout import KEPT_SUFFIX, MANIFEST_SUFFIX
 from shardwright.registry.errors import UsageError, short_repr
 from shardwright.registry.sources import Files
 from shardwright.registry.vocab import Encoder, Vocab
@@ -60,6 +59,8 @@ class Context:
 
         Call it in `describe`, or in `parts` with a suffix that begins with the split's name and a dot.
         """
+        from shardwright.registry.dataset.layout import KEPT_SUFFIX, MANIFEST_SUFFIX  # `list` does without it.
+
         if self._added_files is None:
             raise UsageError(f"{self.name} cannot add a file from a generator. Call add_file in `describe` or `parts`.")
         is_plain = isinstance(suffix, str) and re.fullmatch(r"\w[\w.-]{0,59}", suffix)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import json
-import zipfile
 from typing import Any
 
 from shardwright.registry import storage
@@ -27,6 +26,8 @@ def is_model(path: str) -> bool:
 
 def zip_model(path: str, fetcher: Fetcher) -> str:
     """Zip a model's files into tmp_dir, and return the zip's location. Equal files give equal bytes."""
+    import zipfile
+
     folder = _download(path, fetcher) if path.startswith(HUB_PREFIX) else storage.normalize(path)
     present = storage.listing(folder)
     if TOKENIZER not in present:
@@ -44,6 +45,8 @@ def zip_model(path: str, fetcher: Fetcher) -> str:
 
 def unzip_model(content: bytes) -> tuple[bytes, dict[str, Any]]:
     """Return the tokenizer.json of such a zip, and its configuration files merged, with the chat template."""
+    import zipfile
+
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         files = {name: archive.read(name) for name in archive.namelist()}
     config: dict[str, Any] = {}
