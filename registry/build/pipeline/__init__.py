@@ -20,7 +20,7 @@ def run_pipeline(job: Job, runner: Runner) -> Staged:
     job, generated = _generate_and_train(job, runner)
     job = generate.infer_features(job, generated).without_problem()
     stored = pack.stored_features(job.features, plan)
-    pack.warn_of_dropped(job.features, stored, plan)
+    pack.warn_of_dropped(job.features, plan)
     encoded = encode.encode(job, runner, generated)
     warn_if_disk_is_short(plan, sum(split.size for split in encoded.values()), "its shards")
     masks = filter.find_duplicates(job, runner, encoded) if plan.dedupe else {}

@@ -7,20 +7,22 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from shardwright.registry._util.lazy import np
+from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.build.batching import batch_examples
 from shardwright.registry.build.job import Job
-from shardwright.registry.build.pipeline.pack_examples import ExamplePacker, ids_like, parse_in_slices
+from shardwright.registry.build.pipeline.pack_examples import ExamplePacker, unframe_in_slices
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.dataset.manifest import Split
 from shardwright.registry.errors import UsageError
 from shardwright.registry.features import Batch, Feature, Tensor
 from shardwright.registry.features.base import leaves_of
 from shardwright.registry.features.batch import encode_batch
+from shardwright.registry.features.per_id import PackedRow, ids_like
 from shardwright.registry.features.raw_ids import expand_raw_ids
 from shardwright.registry.features.vocabs import token_features
 from shardwright.registry.records.columns import Array, Binaries, Column, unpack
 from shardwright.registry.records.framing import frame
+from shardwright.registry.records.parse import parse_batch
 from shardwright.registry.records.serialize import serialize_batch
 
 log = logging.getLogger("shardwright")
@@ -31,12 +33,14 @@ def stored_features(features: Mapping[str, Feature], plan: Plan) -> dict[str, Fe
     """Return the features of the stored records. A packed row has only ids, and other features' defaults."""
     texts = token_features(features)
     has_ids = any(leaf.feature.stores_token_ids for leaf in leaves_of(features).values())
+    if (plan.pack or plan.packed_length) and not texts and any(f.used_vocabs() for f in features.values()):
+        raise UsageError("--pack and packed_length need a tokenized Text feature. For chats, use --pack-examples.")
     if ((plan.pack or plan.packed_length) and not texts) or (plan.max_length and not has_ids):
         raise UsageError("--pack, packed_length and --max-length need a tokenized Text feature.")
     if plan.raw_ids and not has_ids:
         raise UsageError("--raw-ids needs a tokenized Text feature.")
     if plan.pack_examples:
-        return ExamplePacker(features, plan).stored
+        return PackedRow(features).features
     if not plan.pack and not plan.packed_length:
         return dict(features)
     if plan.pack and len(texts) > 1:
@@ -54,19 +58,44 @@ def stored_features(features: Mapping[str, Feature], plan: Plan) -> dict[str, Fe
     return stored
 
 
-def warn_of_dropped(features: Mapping[str, Feature], stored: Mapping[str, Feature], plan: Plan) -> None:
-    """Warn of the features whose values packed rows do not keep, including those that are left with their default."""
-    is_joined = plan.pack or plan.packed_length
-    dropped = [name for name, f in features.items() if name not in stored or (is_joined and not f.stores_token_ids)]
+def _find_kept_keys(features: Mapping[str, Feature], plan: Plan) -> set[str]:
+    """Return the Example keys whose values reach the shards."""
+    stored = stored_features(features, plan)
+    names = token_features(features) if plan.pack or plan.packed_length else stored
+    return {key for name in names for key in stored[name].keys(name)}
+
+
+def strip_dropped(job: Job, framed: Binaries) -> Binaries:
+    """Return records without the values that packing leaves out, so that `--dedupe` compares what is stored."""
+    kept = _find_kept_keys(job.features, job.plan)
+    if all(kept >= feature.keys(name).keys() for name, feature in job.features.items()) or not len(framed):
+        return framed
+    slices = unframe_in_slices([framed])
+    return pa.concat_arrays([frame(serialize_batch(parse_batch(some, kept), len(some))) for some in slices])
+
+
+def warn_of_dropped(features: Mapping[str, Feature], plan: Plan) -> None:
+    """Warn of the values that packed rows do not keep, including those that give way to a default."""
+    kept = _find_kept_keys(features, plan)
+    dropped = {
+        path: leaf
+        for path, leaf in leaves_of(features).items()
+        if not kept >= leaf.feature.keys(path).keys() and not _is_placeholder(path, leaf.feature)
+    }
     if not dropped:
         return
     if plan.pack_examples:
         message = "%s: packed rows hold only what has a value for each id, so they leave out %s."
     else:
         message = "%s: packed rows hold only ids, so they leave out %s."
-        if any((features[name].shape_when_read or ())[:1] == (None,) for name in dropped):
+        if any(leaf.sequences or (leaf.feature.shape_when_read or ())[:1] == (None,) for leaf in dropped.values()):
             message += " To keep a value for each id, such as a mask, use --pack-examples."
     log.warning(message, plan.name, ", ".join(dropped))
+
+
+def _is_placeholder(name: str, feature: Feature) -> bool:
+    """Whether this is the `inputs` of [0] that T2T gives the packed rows of a language model."""
+    return name == "inputs" and isinstance(feature.default, list) and feature.default == [0]
 
 
 def report_fill(plan: Plan, splits: Mapping[str, Split]) -> None:
@@ -87,7 +116,7 @@ def pack_records(job: Job, framed: Iterable[Binaries], tokens: Counter[str]) -> 
         return
     features = job.load_features(stored_features(job.features, plan))
     texts = {name: features[name] for name in names}
-    parsed = (expand_raw_ids(texts, columns) for columns in parse_in_slices(framed))
+    parsed = (expand_raw_ids(texts, parse_batch(records, texts)) for records in unframe_in_slices(framed))
     if plan.pack:
         ids = (unpack(columns[names[0]])[0].to_numpy() for columns in parsed)
         batches = (Batch({names[0]: rows}) for rows in cut_rows(ids, plan.pack, tokens))

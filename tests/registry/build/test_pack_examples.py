@@ -48,7 +48,7 @@ def test_rows_hold_every_example_once_and_are_98_percent_full(seed, shape):
 
 @pytest.mark.parametrize(("overlong", "raw_ids"), [("drop", False), ("truncate", True)])
 def test_rows_unpack_to_the_examples(overlong, raw_ids, monkeypatch, caplog):
-    monkeypatch.setattr(pack_examples, "_WINDOW_IDS", 1)
+    monkeypatch.setattr(pack_examples, "_WINDOW_VALUES", 1)
     caplog.set_level(logging.INFO, "shardwright")
     examples = list(make_examples(400, 40))
     problem = problem_of([e | {"id": 1} for e in examples], features=FEATURES | {"id": Tensor()})
