@@ -20,7 +20,7 @@ from shardwright.registry.errors import DataError, UsageError
 from shardwright.registry.records.columns import Array
 from shardwright.registry.records.framing import unframe_checked
 from shardwright.registry.records.parse import BadRecord
-from shardwright.registry.records.reader import Block, DamagedRecord, file_blocks, read_blocks
+from shardwright.registry.records.reader import Block, DamagedRecord, file_blocks, read_blocks, scan_blocks
 
 log = logging.getLogger("shardwright")
 _REQUESTS_AT_ONCE = 32
@@ -59,6 +59,9 @@ class RecordFetcher:
     def fetch(self, positions: Sequence[int]) -> list[bytes]:
         """Return the serialized records at these positions."""
         self.check_readable()
+        is_consecutive = isinstance(positions, range) and positions.step == 1 and len(positions) > 1
+        if is_consecutive and (self._cache or not self._is_remote) and (found := self._fetch_consecutive(positions)):
+            return found
         places = list(map(self.positions.find, positions))
         read = self._read_cached if self._cache else self._read_remote if self._is_remote else self._read_local
         records: list[bytes] = []
@@ -109,6 +112,20 @@ class RecordFetcher:
         if not self._cache:
             return read_blocks(self._split.layout.path(shard.file), raw=self._split.hashed_blocks(shard))
         return read_blocks(self._cache.path(shard), raw=file_blocks(self._cache.open(self._split, shard), MB))
+
+    def _fetch_consecutive(self, positions: Sequence[int]) -> list[bytes] | None:
+        """Read each shard's share at once. Return None for damage, which reading one by one then locates."""
+        span, records = range(positions[0], positions[-1] + 1), [b""] * len(positions)
+        for number, first, run in self.positions.find_runs(span):
+            if self._cache:
+                with self._cache.open(self._split, self._split.shards[number]) as file:
+                    found = _read_run(file, self._load_index(number), first, len(run))
+            else:
+                found = _read_run(*_open_shards.get((self._key, number)) or self._open(number), first, len(run))
+            if found is None:
+                return None
+            records[run.start - span.start : run.stop - span.start : run.step] = found
+        return records
 
     def _read_local(self, places: Sequence[Place]) -> list[bytes]:
         frames = []
@@ -188,6 +205,15 @@ def _read_frame(file: Any, size: int, index: memoryview, record: int) -> bytes:
     start, stop = record_span(index, ENTRY * record)
     content: bytes = file.read_at(stop - start, start) if start < stop <= size else b""
     return content
+
+
+def _read_run(file: Any, index: memoryview, first: int, count: int) -> list[bytes] | None:
+    """Return adjacent records, if they pass their CRCs and lie where the index says."""
+    *starts, stop = np.frombuffer(index, "<u8", count + 1, ENTRY * first).tolist()
+    if not starts[0] < stop <= file.size():
+        return None
+    block = next(scan_blocks("", iter([file.read_at(stop - starts[0], starts[0])]), starts[0]))
+    return block.records if isinstance(block, Block) and block.offsets == starts else None
 
 
 def _rows_by_shard(places: Sequence[Place]) -> dict[int, list[int]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -40,6 +40,14 @@ class Positions:
         positions, shards, first = self._stripes[bisect_right(self._starts, position) - 1]
         turn, lane = divmod(position - positions.start, len(shards))
         return shards[lane], first + turn
+
+    def find_runs(self, span: range) -> Iterator[tuple[int, int, range]]:
+        """Divide consecutive positions into runs of adjacent records: each one's shard, first record and positions."""
+        first, last = (bisect_right(self._starts, position) - 1 for position in (span[0], span[-1]))
+        for positions, shards, _ in self._stripes[first : last + 1]:
+            shared = range(max(span.start, positions.start), min(span.stop, positions.stop))
+            for lane, position in enumerate(shared[: len(shards)]):
+                yield *self.find(position), shared[lane :: len(shards)]
 
     def group_by_shard(self, span: range) -> list[range]:
         """Divide the indices of `span` into ranges whose positions lie in one shard each."""

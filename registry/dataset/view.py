@@ -18,12 +18,13 @@ from shardwright.registry.dataset.cache import ShardCache
 from shardwright.registry.dataset.fetch import RecordFetcher
 from shardwright.registry.dataset.layout import Layout
 from shardwright.registry.dataset.opened import BuildReplaced, OpenSplit, replaced_message
+from shardwright.registry.dataset.stored import parse_stored
 from shardwright.registry.errors import DataError, UsageError, is_whole, no_such, short_repr
 from shardwright.registry.features import Feature
 from shardwright.registry.features.decoder import Decoder
 from shardwright.registry.features.lengths import measure_lengths
 from shardwright.registry.features.padding import Padding, Rows
-from shardwright.registry.records.columns import Array
+from shardwright.registry.records.columns import Array, Column
 from shardwright.registry.records.parse import BadRecord
 from shardwright.registry.records.reader import DamagedRecord
 
@@ -140,6 +141,18 @@ class SplitView:
         """Read all examples into a `pandas.DataFrame`. A cell holds what `view[row][column]` gives."""
         return tables.to_pandas(self._columns(fields)).head(len(self))
 
+    def stored_columns(self, fields: Fields = None) -> Iterator[dict[str, Column]]:
+        """Yield the examples in order, a few megabytes at a time, as an Arrow list array for each Example key.
+
+        Nothing is decoded: an image or a sound is its file's bytes. `Feature.key_contents` says what each key holds.
+        """
+        features = Decoder(self.dataset.features, fields).features
+        for indices in self._chunks():
+            try:
+                yield parse_stored(features, self.records(indices))
+            except BadRecord as bad:
+                raise self.damaged(indices[bad.row], bad.reason) from None
+
     def cached(self, cache: storage.Location, cache_size: int | str | None = None) -> SplitView:
         """Return this view, reading from checked copies of whole shards in the local folder `cache`.
 
@@ -184,7 +197,9 @@ class SplitView:
         except IndexError:
             raise IndexError(f"{self.name} has {len(self):,} examples, so it has no index {index}.") from None
 
-    def _positions(self, indices: Iterable[int]) -> list[int]:
+    def _positions(self, indices: Iterable[int]) -> Sequence[int]:
+        if isinstance(indices, range) and indices.step == 1 and 0 <= indices.start <= indices.stop <= len(self):
+            return self.span[indices.start : indices.stop]  # As a range, since consecutive records are read together.
         wanted = self._as_list(indices)
         try:
             return list(map(self.span.__getitem__, wanted))
