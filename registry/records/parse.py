@@ -14,7 +14,7 @@ from itertools import repeat
 from operator import add
 from typing import NamedTuple
 
-from shardwright.registry._util.lazy import np, pa
+from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.errors import DataError
 from shardwright.registry.records.columns import (
     Array,
@@ -81,6 +81,21 @@ def parse_batch(records: Sequence[bytes] | Binaries, keys: Container[str] | None
     except _Unusual:
         rewritten = [_rewrite(row, record) for row, record in enumerate(to_bytes(batch))]
         return _columns(pa.array(rewritten, pa.large_binary()), keys, is_rewritten=True)
+
+
+def join_payloads(records: Binaries, key: str) -> Array:
+    """Return the bytes of one key's values in all records, end to end: varints that are not decoded, or strings.
+
+    The records must come from `serialize_batch`, with at most one string at that key.
+    """
+    data, offsets = contents(records)
+    entries = _repeated(data, _repeated(data, _Ranges(offsets[:-1], offsets[1:])))
+    names = _field(data, entries, _FIRST)
+    is_own = pc.equal(names.copy_from(data), key.encode()).to_numpy(zero_copy_only=False)
+    features = _only_field(data, _Ranges(names.ends, entries.ends).pick(is_own), _SECOND)
+    lists = _only_field(data, features, data[features.starts])
+    filled = lists.pick(lists.ends > lists.starts)
+    return contents(_only_field(data, filled, _FIRST).copy_from(data))[0] if len(filled.starts) else data[:0]
 
 
 def _columns_of_alike(records: list[bytes], wanted: Container[str] | None) -> dict[str, Column]:

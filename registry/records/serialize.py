@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import partial
 
 from shardwright.registry._util.lazy import np, pa, pc
@@ -25,18 +25,22 @@ MAX_RECORD_SIZE = 2**31 - 1  # Protocol buffers, and so TensorFlow, cannot parse
 LIST_TAGS: dict[Kind, bytes] = {"bytes": b"\x0a", "float": b"\x12", "int64": b"\x1a"}
 
 
-def serialize_batch(columns: Mapping[str, Column], count: int) -> Binaries:
-    """Serialize `count` Examples, given one column per key."""
+def serialize_batch(columns: Mapping[str, Column], count: int, varints: Container[str] = ()) -> Binaries:
+    """Serialize `count` Examples, given one column per key.
+
+    The keys in `varints` hold integers that are encoded already, as one string for each row.
+    """
     pieces = []
     for key in sorted(columns):
         values = columns[key]
         if len(values) != count:
             raise DataError(f"the key {key!r} has {len(values)} rows for {count} examples")
-        payloads = _payloads(values)
+        kind: Kind = "int64" if key in varints else kind_of(values)
+        payloads = unpack(values)[0] if key in varints else _payloads(values)
         lengths = sizes(payloads)
         if values.null_count:
             lengths = np.where(values.is_null().to_numpy(zero_copy_only=False), -1, lengths)
-        pieces += [for_each_size(lengths, partial(_entry_header, key.encode(), kind_of(values))), payloads]
+        pieces += [for_each_size(lengths, partial(_entry_header, key.encode(), kind)), payloads]
     totals = sum(map(sizes, pieces), np.zeros(count, np.int64))
     check_size(int(totals.max(initial=0)) + 6)
     return concatenate(for_each_size(totals, _field_header), *pieces)

@@ -31,7 +31,9 @@ def fill_rows(lengths: Sequence[int], capacity: int) -> Iterator[list[int]]:
         while distinct and room > _LEFT_TO_CHOOSE * distinct[-1]:
             room -= distinct[-1]
             row.append(take(distinct[-1]))
-        chosen = _find_exact_pair(distinct, waiting, room) or _solve_subset_sum(distinct, waiting, room, capacity // 1000)
+        chosen = _find_exact_pair(distinct, waiting, room) or _solve_subset_sum(
+            distinct, waiting, room, capacity // 1000
+        )
         yield [*row, *map(take, chosen)]
 
 

@@ -10,22 +10,24 @@ from itertools import pairwise
 from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.build.batching import batch_examples
 from shardwright.registry.build.job import Job
-from shardwright.registry.build.pipeline.pack_examples import ExamplePacker, unframe_in_slices
+from shardwright.registry.build.pipeline.pack_examples import ExamplePacker
+from shardwright.registry.build.pipeline.pack_stream import pack_stream
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.dataset.manifest import Split
 from shardwright.registry.errors import UsageError
-from shardwright.registry.features import Batch, Feature, Tensor
+from shardwright.registry.features import Feature, Tensor
 from shardwright.registry.features.base import leaves_of
 from shardwright.registry.features.batch import encode_batch
 from shardwright.registry.features.per_id import PackedRow, ids_like
 from shardwright.registry.features.raw_ids import expand_raw_ids
 from shardwright.registry.features.vocabs import token_features
 from shardwright.registry.records.columns import Array, Binaries, Column, unpack
-from shardwright.registry.records.framing import frame
+from shardwright.registry.records.framing import frame, unframe
 from shardwright.registry.records.parse import parse_batch
 from shardwright.registry.records.serialize import serialize_batch
 
 log = logging.getLogger("shardwright")
+_SLICE_BYTES = 2**20
 Sides = Sequence[Array]  # One example's ids for each packed feature.
 
 
@@ -70,7 +72,7 @@ def strip_dropped(job: Job, framed: Binaries) -> Binaries:
     kept = _find_kept_keys(job.features, job.plan)
     if all(kept >= feature.keys(name).keys() for name, feature in job.features.items()) or not len(framed):
         return framed
-    slices = unframe_in_slices([framed])
+    slices = _unframe_in_slices([framed])
     return pa.concat_arrays([frame(serialize_batch(parse_batch(some, kept), len(some))) for some in slices])
 
 
@@ -109,24 +111,33 @@ def report_fill(plan: Plan, splits: Mapping[str, Split]) -> None:
 
 
 def pack_records(job: Job, framed: Iterable[Binaries], tokens: Counter[str]) -> Iterator[Binaries]:
-    """Turn records into packed ones, and count the ids that are stored and dropped in `tokens`."""
-    plan, names = job.plan, list(token_features(job.features))
+    """Turn a shard's records into packed ones, and count in `tokens` what becomes of their ids."""
+    plan, names, records = job.plan, list(token_features(job.features)), _unframe_in_slices(framed)
     if plan.pack_examples:
-        yield from ExamplePacker(job.load_features(job.features), plan).pack(framed, tokens)
-        return
+        return ExamplePacker(job.load_features(job.features), plan).pack(records, tokens)
     features = job.load_features(stored_features(job.features, plan))
-    texts = {name: features[name] for name in names}
-    parsed = (expand_raw_ids(texts, parse_batch(records, texts)) for records in unframe_in_slices(framed))
     if plan.pack:
-        ids = (unpack(columns[names[0]])[0].to_numpy() for columns in parsed)
-        batches = (Batch({names[0]: rows}) for rows in cut_rows(ids, plan.pack, tokens))
-    else:
-        assert plan.packed_length
-        examples = (sides for columns in parsed for sides in zip(*(_to_arrays(columns[n]) for n in names), strict=True))
-        groups = first_fit(examples, plan.packed_length, plan.packed_spacing, cut_long=len(names) == 1)
-        rows = (segment_row(names, group, plan.packed_spacing) for group in groups)
-        batches = (batch for batch, _ in batch_examples(rows))
-    for batch in batches:
+        return pack_stream(records, features, names[0], plan.pack, tokens)
+    return _pack_like_t2t(records, features, names, plan, tokens)
+
+
+def _unframe_in_slices(framed: Iterable[Binaries]) -> Iterator[Binaries]:
+    """Yield the records a few at a time, since parsed ids take several times the room."""
+    for batch in framed:
+        step = max(1, len(batch) * _SLICE_BYTES // max(1, batch.nbytes))
+        for start in range(0, len(batch), step):
+            yield unframe(batch[start : start + step])
+
+
+def _pack_like_t2t(
+    records: Iterable[Binaries], features: Mapping[str, Feature], names: list[str], plan: Plan, tokens: Counter[str]
+) -> Iterator[Binaries]:
+    assert plan.packed_length
+    texts = {name: features[name] for name in names}
+    parsed = (expand_raw_ids(texts, parse_batch(batch, texts)) for batch in records)
+    examples = (sides for columns in parsed for sides in zip(*(_to_arrays(columns[n]) for n in names), strict=True))
+    groups = first_fit(examples, plan.packed_length, plan.packed_spacing, cut_long=len(names) == 1)
+    for batch, _ in batch_examples(segment_row(names, group, plan.packed_spacing) for group in groups):
         tokens["stored"] += sum(len(ids) for name in names for ids in batch.columns[name])
         yield frame(serialize_batch(encode_batch(features, batch), len(batch)))
 
@@ -135,18 +146,6 @@ def _to_arrays(values: Column) -> list[Array]:
     items, offsets = unpack(values)
     ids = items.to_numpy()
     return [ids[start:end] for start, end in pairwise(offsets.tolist())]
-
-
-def cut_rows(pieces: Iterable[Array], length: int, tokens: Counter[str]) -> Iterator[Array]:
-    """Join the ids end to end, and yield matrices with rows of `length`. What is left over is counted as dropped."""
-    left = np.zeros(0, np.int64)
-    for ids in pieces:
-        joined = np.concatenate([left, ids])
-        whole = len(joined) - len(joined) % length
-        if whole:
-            yield joined[:whole].reshape(-1, length)
-        left = joined[whole:]
-    tokens["dropped"] += len(left)
 
 
 def first_fit(

@@ -15,7 +15,7 @@ from shardwright.registry.features import Feature
 from shardwright.registry.features.batch import BadValue
 from shardwright.registry.features.per_id import PackedRow
 from shardwright.registry.records.columns import Array, Binaries, Column, column, offsets_of, unpack
-from shardwright.registry.records.framing import frame, unframe
+from shardwright.registry.records.framing import frame
 from shardwright.registry.records.parse import parse_batch
 from shardwright.registry.records.serialize import serialize_batch
 from shardwright.registry.records.shuffle import shuffle_keys
@@ -66,12 +66,12 @@ class ExamplePacker:
         keep: Array = wanted & ~is_dropped & ~is_empty
         return keep
 
-    def pack(self, framed: Iterable[Binaries], tokens: Counter[str]) -> Iterator[Binaries]:
-        """Turn a shard's records into packed ones. Count the ids stored and truncated, and the room unused."""
+    def pack(self, batches: Iterable[Binaries], tokens: Counter[str]) -> Iterator[Binaries]:
+        """Turn a shard's records into framed rows. Count the ids stored and truncated, and the room unused."""
         limit = max(_WINDOW_VALUES // self._values_per_id, _WINDOW_ROWS * self._length)
         window: list[Lists] = []
         size = 0
-        for records in unframe_in_slices(framed):
+        for records in batches:
             examples = self._parse(records, tokens)
             starts, at = offsets_of(self._count_ids(examples)), 0
             while at < len(records):  # Where a window ends must not depend on how the records are batched.
@@ -139,11 +139,3 @@ class ExamplePacker:
                 items = pa.array(values.reshape(-1))
             columns[name] = key.to_stored(items, offsets)
         return columns
-
-
-def unframe_in_slices(framed: Iterable[Binaries], size: int = 2**20) -> Iterator[Binaries]:
-    """Yield the records about `size` bytes at a time, since parsed ids take several times the room."""
-    for batch in framed:
-        step = max(1, len(batch) * size // max(1, batch.nbytes))
-        for start in range(0, len(batch), step):
-            yield unframe(batch[start : start + step])
