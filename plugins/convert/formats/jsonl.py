@@ -7,9 +7,11 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
+from shardwright.plugins.convert.formats.flat_json import parse_flat_lines
 from shardwright.plugins.convert.formats.nested import BlockBuilder, flatten_columns, to_columns
 from shardwright.plugins.convert.formats.text_table import (
     TextTable,
@@ -20,7 +22,7 @@ from shardwright.plugins.convert.formats.text_table import (
     split_lines,
 )
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile
-from shardwright.plugins.convert.rows.block import BadRow, RowBlock, RowLocation
+from shardwright.plugins.convert.rows.block import BadRow, Cells, RowBlock, RowLocation
 from shardwright.registry import DataError
 from shardwright.registry.plugin_api import short_repr
 
@@ -64,9 +66,13 @@ class _JsonParser:
     def __init__(self, origin: str, rules: ColumnRules, encoding: str | None) -> None:
         self._origin, self._rules, self._encoding = origin, rules, encoding
         self._decode = json.JSONDecoder(object_pairs_hook=_make_object, parse_float=_parse_float).decode
+        self._may_be_flat = not rules.nested and "json" not in rules.types.values()
 
     def parse_lines(self, data: bytes, line: int, is_last: bool) -> tuple[RowBlock, int, int] | None:
         """Parse one object per line. A line that is not valid JSON is a bad row."""
+        used = len(data) if is_last else data.rfind(b"\n") + 1
+        if self._may_be_flat and data.endswith(b"\n", 0, used) and (rows := self._parse_with_arrow(data, used, line)):
+            return rows, used, rows.count
         lines, used = split_lines(data, is_last, self._origin, line)
         return (self._make_block(lines, range(line, line + len(lines))), used, len(lines)) if used or is_last else None
 
@@ -110,6 +116,24 @@ class _JsonParser:
             before = start
         rows = self._make_block([data[start:end] for start, end in spans], line_numbers[1:])
         return (rows, done, text.count("\n", 0, done)) if done or is_last else None
+
+    def _parse_with_arrow(self, data: bytes, used: int, line: int) -> RowBlock | None:
+        try:
+            columns = parse_flat_lines(memoryview(data)[:used], self._parse_object(data[: data.index(b"\n")]))
+        except (ValueError, RecursionError):
+            columns = None
+        if columns is None:
+            self._may_be_flat = False  # Trying in vain on every block would slow the file down.
+            return None
+        count = len(next(iter(columns.values())).counts)
+        split = cache(data.split)
+        return RowBlock(
+            {name: cells if self._rules.is_read(name) else Cells.all_missing(0) for name, cells in columns.items()},
+            count,
+            lambda row: RowLocation(self._origin, "line", line + row),
+            0,
+            content=lambda row: format_row(split(b"\n")[row]),
+        )
 
     def _make_block(self, texts: list[bytes], line_numbers: Sequence[int]) -> RowBlock:
         objects, kept, rejects, skipped = [], [], [], Counter[str]()
