@@ -171,7 +171,7 @@ class CsvParser:
 
     def _trim_to_records(self, data: bytes) -> bytes:
         """Cut at the last line break with an even number of quotes before it. This is a guess, checked later."""
-        end, is_open = len(data), self._dialect.quotes and data.count(b'"') % 2 == 1
+        end, is_open = len(data), self._dialect.quotes and np.count_nonzero(_find_byte(data, '"')) % 2 == 1
         while is_open and end:
             start = data.rfind(b"\n", 0, max(data.rfind(b'"', 0, end), 0)) + 1
             is_open ^= data.count(b'"', start, end) % 2 == 1
@@ -204,7 +204,7 @@ class CsvParser:
         except pa.ArrowInvalid:
             return None
         columns = [column.combine_chunks() for column in table.columns]
-        lines = data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+        lines = _count_line_breaks(data)
         one_row_per_line = lines + (data[-1] not in b"\r\n") == len(table)
         if (self._quoting_is_uncertain and not one_row_per_line) or self._has_suspect_rows(columns):
             return None
@@ -305,6 +305,17 @@ class CsvParser:
             vectors = Cells(by_row, counts, counts[:, None], number_format=self._number_format)
             cells["inputs"] = vectors.drop_items(find_blanks(by_row))
         return RowBlock(cells, count, locate, 0, content=content)
+
+
+def _find_byte(data: bytes, character: str) -> Array:
+    mask: Array = np.frombuffer(data, np.uint8) == ord(character)
+    return mask
+
+
+def _count_line_breaks(data: bytes) -> int:
+    """Count LF, CRLF and CR. NumPy is many times faster than `bytes.count`, and releases the GIL."""
+    feeds, returns = _find_byte(data, "\n"), _find_byte(data, "\r")
+    return int(np.count_nonzero(feeds) + np.count_nonzero(returns) - np.count_nonzero(returns[:-1] & feeds[1:]))
 
 
 def _find_blank_rows(columns: list[pa.Array]) -> Array:
