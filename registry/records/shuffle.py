@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import tempfile
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import BinaryIO, NamedTuple
 
 from shardwright.registry._util.lazy import np, pa
@@ -12,7 +14,7 @@ from shardwright.registry.records.columns import Array, Binaries, binaries, cont
 
 _BYTES_PER_RECORD = 40  # What keys, offsets and the sort take beside a record's own bytes.
 _OUTPUT_BYTES = 2**22
-_RANGES = 2**12  # Of keys, indexed in each run on disk.
+_RANGES = 2**12  # Of keys, indexed in each run.
 
 
 class Keyed(NamedTuple):
@@ -33,33 +35,43 @@ def shuffle_keys(seed: int, stream: str, positions: Array) -> Array:
 
 
 def in_key_order(pieces: Iterable[Keyed], buffer_size: int, scratch: str | None) -> Iterator[Binaries]:
-    """Yield the records sorted by key. Past `buffer_size` bytes, they spill to a temporary file in `scratch`."""
+    """Yield the records sorted by key. Past `buffer_size` bytes, they spill to a temporary file in `scratch`.
+
+    It sorts short runs and merges them even in memory, which takes far less fresh memory than one large sort.
+    """
     groups = _groups(pieces, buffer_size)
     group, is_last = next(groups)
     if is_last:
         yield from (piece.records for piece in _sorted(group))
         return
     with tempfile.TemporaryFile(dir=scratch) as file:
-        runs = [_spill(group, file)]
-        runs += (_spill(group, file) for group, _ in groups)
+        runs, total = [], 0
+        for one, _ in chain([(group, is_last)], groups):
+            total += sum(map(_size, one))
+            runs.append(_write_run(one, io.BytesIO() if total <= buffer_size else file))
         # Keys are uniform, so equal ranges of them hold equal shares of the records.
         step = max(1, _RANGES // len(runs))
         for first in range(0, _RANGES, step):
             last = min(first + step, _RANGES)
-            yield from (piece.records for piece in _sorted([run.read(file, first, last) for run in runs]))
+            yield from (piece.records for piece in _sorted([run.read(first, last) for run in runs]))
 
 
 def _groups(pieces: Iterable[Keyed], limit: int) -> Iterator[tuple[list[Keyed], bool]]:
+    """Yield groups of pieces, and whether each is the last. They grow up to `limit`, so that there are few."""
     group: list[Keyed] = []
-    held = 0
+    held = total = 0
     for piece in pieces:
-        size = piece.records.nbytes + _BYTES_PER_RECORD * len(piece.keys)
-        if group and held + size > limit:
+        total += (size := _size(piece))
+        if group and held + size > min(limit, max(2 * _OUTPUT_BYTES, total // 16)):
             yield group, False
             group, held = [], 0
         group.append(piece)
         held += size
     yield group, True
+
+
+def _size(piece: Keyed) -> int:
+    return int(piece.records.nbytes) + _BYTES_PER_RECORD * len(piece.keys)
 
 
 def _sorted(group: list[Keyed]) -> Iterator[Keyed]:
@@ -75,13 +87,15 @@ def _sorted(group: list[Keyed]) -> Iterator[Keyed]:
 
 
 class _Run(NamedTuple):
-    """A sorted stretch of the scratch file: the records, then a key and a size for each."""
+    """A sorted stretch of a file: the records, then a key and a size for each."""
 
+    file: BinaryIO
     start: int
     counts: Array  # The records before each range of keys.
     offsets: Array  # The bytes before each range of keys.
 
-    def read(self, file: BinaryIO, first: int, last: int) -> Keyed:
+    def read(self, first: int, last: int) -> Keyed:
+        file = self.file
         file.seek(self.start + self.offsets[-1] + 16 * self.counts[first])
         table = np.frombuffer(file.read(16 * (self.counts[last] - self.counts[first])), np.uint64).reshape(-1, 2)
         file.seek(self.start + self.offsets[first])
@@ -89,7 +103,7 @@ class _Run(NamedTuple):
         return Keyed(table[:, 0], binaries(data, offsets_of(table[:, 1].astype(np.int64))))
 
 
-def _spill(group: list[Keyed], file: BinaryIO) -> _Run:
+def _write_run(group: list[Keyed], file: BinaryIO) -> _Run:
     start, tables = file.tell(), []
     for piece in _sorted(group):
         file.write(contents(piece.records)[0].data)
@@ -97,4 +111,4 @@ def _spill(group: list[Keyed], file: BinaryIO) -> _Run:
     table = np.concatenate(tables)
     file.write(table.tobytes())
     counts = np.searchsorted(table[:, 0] // np.uint64(2**64 // _RANGES), np.arange(_RANGES + 1, dtype=np.uint64))
-    return _Run(start, counts, offsets_of(table[:, 1].astype(np.int64))[counts])
+    return _Run(file, start, counts, offsets_of(table[:, 1].astype(np.int64))[counts])

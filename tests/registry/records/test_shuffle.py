@@ -6,11 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from shardwright.registry.records import shuffle
 from shardwright.registry.records.shuffle import Keyed, in_key_order, shuffle_keys
 
 
 @pytest.mark.parametrize("buffer_size", [1, 5_000, 50_000, 10**9])
-def test_any_budget_gives_the_order_of_a_plain_sort(tmp_path, buffer_size):
+@pytest.mark.parametrize("output_bytes", [3000, 10**9])
+def test_any_budget_gives_the_order_of_a_plain_sort(tmp_path, monkeypatch, buffer_size, output_bytes):
+    monkeypatch.setattr(shuffle, "_OUTPUT_BYTES", output_bytes)
     draw = random.Random(0)
     records = [draw.randbytes(draw.randrange(200)) for _ in range(2000)]
     keys = shuffle_keys(1, "train", np.arange(len(records)))
