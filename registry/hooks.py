@@ -44,6 +44,11 @@ def register_runners(register: Callable[[str, Callable[..., Any]], object]) -> N
     """Call `register` with a name for `--runner`, and a function that makes the Runner from the build's settings."""
 
 
+@hookspec
+def register_exporters(register: Callable[[str, Callable[..., Any]], object]) -> None:
+    """Call `register` with a name for `export --to`, and a function of the dataset, the folder and the options."""
+
+
 @hookspec(firstresult=True)
 def resolve_name(name: str) -> type[Problem] | None:
     """Return the Problem class for an unregistered name such as "tfds:mnist", or None if the name is not yours."""

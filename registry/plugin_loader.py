@@ -15,7 +15,7 @@ from typing import Any
 import pluggy
 
 from shardwright.registry import hooks
-from shardwright.registry.errors import Error, short_repr
+from shardwright.registry.errors import Error, no_such, short_repr
 from shardwright.registry.features import Feature
 from shardwright.registry.features.schema import register_feature
 from shardwright.registry.problem import Problem
@@ -41,6 +41,7 @@ class Plugin:
     vocabs: list[Any] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)  # Known once the command line has been put together.
     runners: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    exporters: dict[str, Callable[..., Any]] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
@@ -121,6 +122,7 @@ def _load(point: Any) -> None:
         call(plugin, "register_features", register=lambda cls: plugin.features.append(subclass_of(Feature, cls)))
         call(plugin, "register_vocabs", register=lambda cls: plugin.vocabs.append(subclass_of(Vocab, cls)))
         call(plugin, "register_runners", register=lambda name, make: _add_runner(plugin, name, make))
+        call(plugin, "register_exporters", register=lambda name, export: _add_exporter(plugin, name, export))
         for vocab in plugin.vocabs:
             register_vocab(vocab)
         for feature in plugin.features:
@@ -143,6 +145,20 @@ def _add_runner(plugin: Plugin, name: str, make: Callable[..., Any]) -> None:
     plugin.runners[name] = make
 
 
+def _add_exporter(plugin: Plugin, name: str, export: Callable[..., Any]) -> None:
+    if any(name in other.exporters for other in _plugins):
+        raise ValueError(f"there is an export format {name!r} already")
+    plugin.exporters[name] = export
+
+
+def find_exporter(name: str) -> Callable[..., Any]:
+    """Return the function that exports to a format, or raise UsageError."""
+    known = {key: export for plugin in installed_plugins() for key, export in plugin.exporters.items()}
+    if name not in known:
+        raise no_such("Shardwright", "export format", str(name), known)
+    return known[name]
+
+
 def fail(plugin: Plugin, error: BaseException) -> None:
     """Disable a plugin, and log why."""
     plugin.error = f"{type(error).__name__}: {error}"
@@ -150,7 +166,7 @@ def fail(plugin: Plugin, error: BaseException) -> None:
         if plugin.owns(frame.f_globals.get("__name__", "")):
             plugin.failed_at = f"{os.path.normpath(frame.f_code.co_filename)}, line {line}"
     plugin.hooks, plugin.problems, plugin.features, plugin.vocabs, plugin.commands = [], [], [], [], []
-    plugin.runners = {}
+    plugin.runners, plugin.exporters = {}, {}
     if manager.has_plugin(plugin.key):
         manager.unregister(name=plugin.key)
     log.warning("The plugin %s of %s failed to load: %s", plugin.name, plugin.package, plugin.error)

@@ -1,5 +1,7 @@
 """TensorFlow Datasets support: TFDS can read our builds in place, and its builders are problems named "tfds:NAME"."""
 
+from importlib.util import find_spec
+
 from shardwright import registry
 
 PREFIX = "tfds:"
@@ -26,6 +28,8 @@ def resolve_name(name: str) -> type[registry.Problem] | None:
     """Resolve a name that begins with "tfds:"."""
     if not name.startswith(PREFIX):
         return None
+    if find_spec("tensorflow_datasets") is None:
+        raise registry.Error(f"{name} needs TFDS. Install it with: pip install tensorflow tensorflow-datasets")
     from shardwright.plugins.tfds.problem import problem_for
 
     return problem_for(name.removeprefix(PREFIX))

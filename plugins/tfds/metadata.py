@@ -14,8 +14,8 @@ from shardwright.registry import Dataset
 from shardwright.registry.plugin_api import list_builds, storage
 
 log = logging.getLogger("shardwright")
-_DEFAULT_VERSION = "1.0.0"  # It names the newest build, unless there is a build of that very version.
-_VERSION = re.compile(r"(0|[1-9][0-9]*)(\.(0|[1-9][0-9]*)){2}")
+DEFAULT_VERSION = "1.0.0"  # It names the newest build, unless there is a build of that very version.
+VERSION = re.compile(r"(0|[1-9][0-9]*)(\.(0|[1-9][0-9]*)){2}")
 _INFO, _FEATURES = "dataset_info.json", "features.json"
 _MODULE_NAME = "shardwright.plugins.tfds"
 _MARK = f'"moduleName": "{_MODULE_NAME}"'.encode()
@@ -57,9 +57,9 @@ def write_metadata(name: str, data_dir: str, quiet: bool) -> None:
 def _open_versions(name: str, data_dir: str) -> dict[str, Dataset]:
     """Open the last build of each version that TFDS can name."""
     builds = list_builds(name, data_dir)
-    folders = {_DEFAULT_VERSION: data_dir} if any(build.is_newest for build in builds) else {}
+    folders = {DEFAULT_VERSION: data_dir} if any(build.is_newest for build in builds) else {}
     folders |= {build.manifest.version: build.data_dir for build in reversed(builds)}
-    return {version: Dataset(name, folder) for version, folder in folders.items() if _VERSION.fullmatch(version)}
+    return {version: Dataset(name, folder) for version, folder in folders.items() if VERSION.fullmatch(version)}
 
 
 def _find_incompatibility(dataset: Dataset) -> str | None:
@@ -93,13 +93,12 @@ def _find_own_versions(parent: str, expected: Container[str]) -> tuple[set[str],
         listed = storage.listing(parent)
     except NotADirectoryError:
         return set(), False
-    ours = {name for name, size in listed.items() if size is None and _VERSION.fullmatch(name) and is_ours(name)}
+    ours = {name for name, size in listed.items() if size is None and VERSION.fullmatch(name) and is_ours(name)}
     return ours, ours == listed.keys()
 
 
 def _dataset_info(dataset: Dataset, version: str, data_dir: str) -> dict[str, Any]:
     kept_folder = dataset.data_dir.removeprefix(data_dir).replace("\\", "/")  # Empty for the newest build.
-    about = dataset.manifest.problem
     splits = [
         {
             "name": name,
@@ -113,13 +112,21 @@ def _dataset_info(dataset: Dataset, version: str, data_dir: str) -> dict[str, An
         "name": dataset.name,
         "version": version,
         "moduleName": _MODULE_NAME,
+        **describe_problem(dataset),
+        "fileFormat": "tfrecord",
+        "splits": splits,
+    } | supervised_keys(dataset.features)
+
+
+def describe_problem(dataset: Dataset) -> dict[str, Any]:
+    """Return the entries of dataset_info.json that say what the dataset is and whose."""
+    about = dataset.manifest.problem
+    return {
         "description": about.get("description", ""),
         "citation": about.get("citation", ""),
         "location": {"urls": [about["homepage"]] if about.get("homepage") else []},
         "redistributionInfo": {"license": about.get("license", "")},
-        "fileFormat": "tfrecord",
-        "splits": splits,
-    } | supervised_keys(dataset.features)
+    }
 
 
 def _to_json(content: Any) -> bytes:

@@ -12,7 +12,7 @@ from shardwright.registry.cli.output import escape_controls, print_json, print_t
 from shardwright.registry.errors import join_truncated
 from shardwright.registry.plugin_loader import Plugin, installed_plugins
 
-_ADDITIONS = ("problems", "features", "vocabs", "commands", "runners", "hooks")
+_ADDITIONS = ("problems", "features", "vocabs", "commands", "runners", "exporters", "hooks")
 
 
 @click.command()
@@ -40,6 +40,7 @@ def _entry(plugin: Plugin, claims: dict[str, list[catalog.Claim]]) -> dict[str, 
         "vocabs": [vocab.kind for vocab in plugin.vocabs],
         "commands": plugin.commands,
         "runners": list(plugin.runners),
+        "exporters": list(plugin.exporters),
         "hooks": [hook for hook in plugin.hooks if not hook.startswith("register_")],
     }
 

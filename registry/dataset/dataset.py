@@ -66,6 +66,16 @@ class Dataset:
         """
         return Dataset(self.name, versions.add_tag(self._layout, self.manifest, tag, force))
 
+    def export(self, folder: storage.Location, to: str, **options: Any) -> dict[str, int]:
+        """Write this build in another format, such as "parquet", and return the number of examples in each split.
+
+        The options are `columns`, `splits`, `shard_size`, `workers` and `force`, as in `shardwright export`.
+        """
+        from shardwright.registry.plugin_loader import find_exporter
+
+        counts: dict[str, int] = find_exporter(to)(self, folder, **options)
+        return counts
+
     @property
     def splits(self) -> dict[str, int]:
         """The number of examples in each split."""

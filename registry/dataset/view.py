@@ -24,6 +24,7 @@ from shardwright.registry.features import Feature
 from shardwright.registry.features.decoder import Decoder
 from shardwright.registry.features.lengths import measure_lengths
 from shardwright.registry.features.padding import Padding, Rows
+from shardwright.registry.features.undecoded import undecoded
 from shardwright.registry.records.columns import Array, Column
 from shardwright.registry.records.parse import BadRecord
 from shardwright.registry.records.reader import DamagedRecord
@@ -133,9 +134,12 @@ class SplitView:
             raise self.damaged(wanted[bad.row], bad.reason) from None
         return batch
 
-    def to_arrow(self, fields: Fields = None) -> Any:
-        """Read all examples into a `pyarrow.Table`, unpadded. An array becomes nested lists, and a dict a struct."""
-        return tables.to_arrow(self._columns(fields))[: len(self)]
+    def to_arrow(self, fields: Fields = None, *, decode_media: bool = True) -> Any:
+        """Read all examples into a `pyarrow.Table`, unpadded. An array becomes nested lists, and a dict a struct.
+
+        With `decode_media=False`, an image, mask, sound or video is the bytes of its file.
+        """
+        return tables.to_arrow(self._columns(fields, decode_media))[: len(self)]
 
     def to_pandas(self, fields: Fields = None) -> Any:
         """Read all examples into a `pandas.DataFrame`. A cell holds what `view[row][column]` gives."""
@@ -220,8 +224,9 @@ class SplitView:
         step = min(4096, max(1, 4 * MB * split.examples // max(1, split.size)))
         return (range(first, min(first + step, len(self))) for first in range(0, len(self), step))
 
-    def _columns(self, fields: Fields) -> Iterator[dict[str, Rows]]:
-        decoder = Decoder(self.dataset.features, fields)
+    def _columns(self, fields: Fields, decode_media: bool = True) -> Iterator[dict[str, Rows]]:
+        features = self.dataset.features
+        decoder = Decoder(features if decode_media else {name: undecoded(f) for name, f in features.items()}, fields)
         if not len(self):  # An empty table takes its types from the split's first example. The caller drops that row.
             yield decoder.columns(self._source.fetcher.fetch(range(self._source.examples)[:1]))
         for indices in self._chunks():
