@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from shardwright.registry import storage
 from shardwright.registry._util.lazy import np, pa, pc, require, tf
+from shardwright.registry._util.module_files import library_paths
 from shardwright.registry._util.progress import progress
 from shardwright.registry._util.units import format_size
 from shardwright.registry.catalog import problem_class
@@ -107,6 +108,7 @@ __all__ = [  # noqa: RUF022 (grouped by service)
     "pack_sequences",
     # Users' code
     "import_user_code",
+    "library_paths",
     "problem_class",
     "seeded",
     "wrap_user_errors",

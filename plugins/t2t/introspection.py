@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import inspect
 import os
-import site
-import sysconfig
 from functools import cache
 from typing import Any
 
 from shardwright import registry
+from shardwright.registry import plugin_api
 
 _user_paths: list[str] = []
 
@@ -26,8 +25,7 @@ def is_user_file(file: str) -> bool:
     if (file := os.path.abspath(file)).startswith(tuple(_user_paths)):
         return True
     shardwright = [os.path.dirname(registry.__file__), os.path.dirname(os.path.dirname(__file__))]
-    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), *shardwright]
-    return not file.startswith(tuple(os.path.join(folder, "") for folder in libraries))
+    return not file.startswith((*plugin_api.library_paths(), *(os.path.join(folder, "") for folder in shardwright)))
 
 
 def user_overrides(cls: type, member: str) -> bool:

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypedDict
 
 from shardwright.registry._util.hashes import sha256
-from shardwright.registry._util.module_files import library_folders, source_file
+from shardwright.registry._util.module_files import library_paths, source_file
 from shardwright.registry.build.execution.local import start_pool
 from shardwright.registry.errors import CodeError, Error, UsageError
 from shardwright.registry.plugin_loader import installed_plugins
@@ -37,7 +37,7 @@ def describe_environment(used_modules: Iterable[str]) -> Environment:
     """Describe this process's code."""
     used = ["shardwright.problems", *used_modules]
     packages = {plugin.package: plugin.version for plugin in installed_plugins() if any(map(plugin.owns, used))}
-    libraries = library_folders()
+    libraries = library_paths()
     own = {
         name: file
         for name in list(sys.modules)

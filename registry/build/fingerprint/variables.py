@@ -16,7 +16,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from shardwright.registry._util.hashes import sha256
-from shardwright.registry._util.module_files import library_folders, source_file_in
+from shardwright.registry._util.module_files import library_paths, source_file_in
 from shardwright.registry.build.fingerprint.files import SourceFile, nested_code
 from shardwright.registry.build.fingerprint.values import ValueHasher
 from shardwright.registry.problem import Problem
@@ -51,7 +51,7 @@ class Walk(ValueHasher):
         self.found: dict[str, tuple[Variable, Any, str]] = {}  # By a key that is the same in every process.
         self._own_package = own_package  # An installed plugin's code is followed too, within its package.
         self._as_loaded = as_loaded
-        self._libraries = library_folders()
+        self._libraries = library_paths()
         self._files: dict[Path, SourceFile] = {}
         self._modules: dict[int, tuple[str | None, Namespace]] = {}
         self._queue: deque[tuple[str, Variable, Any]] = deque()

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from shardwright import registry
-from shardwright.registry import storage
+from shardwright.registry import plugin_api, storage
 from shardwright.registry.build import fingerprint
 from shardwright.registry.build.builder import build
 from shardwright.registry.build.settings import Settings
@@ -246,3 +246,14 @@ def test_a_problem_in_a_script_runs_in_workers(tmp_path):
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("False\n", "")
+
+
+@pytest.mark.parametrize("folder", ["site-packages", "target"])
+def test_a_package_installed_elsewhere_is_a_library_but_a_users_file_beside_it_is_not(project, monkeypatch, folder):
+    installed = project.folder / folder
+    (installed / "big-1.0.dist-info").mkdir(parents=True)
+    (installed / "big-1.0.dist-info" / "RECORD").write_text("big/__init__.py,,\nsingle.py,,\n")
+    monkeypatch.syspath_prepend(installed)
+    assert str(installed / "big" / "deep" / "module.py").startswith(plugin_api.library_paths())
+    assert str(installed / "single.py").startswith(plugin_api.library_paths())
+    assert str(installed / "bigger.py").startswith(plugin_api.library_paths()) == (folder == "site-packages")
