@@ -1,0 +1,101 @@
+"""A build's filters: how they are declared, recorded, checked and prepared. `pipeline/filter.py` runs them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from shardwright.registry._util.lazy import np
+from shardwright.registry.build.settings import Settings
+from shardwright.registry.errors import UsageError, did_you_mean, join_truncated, short_repr, wrap_user_errors
+from shardwright.registry.features import Batch, Feature
+from shardwright.registry.features.batch import BadValue
+from shardwright.registry.filters import Decontaminate, Dedupe, Filter, NearDedupe
+from shardwright.registry.filters.words import column_values, holds_text, strings_in
+from shardwright.registry.sources import Files, Source
+
+FILTER_SOURCE = "filter #"  # The names of filters' sources begin so.
+
+
+def collect_filters(declared: Sequence[Filter], settings: Settings) -> list[Filter]:
+    """Return a problem's own filters, followed by those that the settings ask for."""
+    if not isinstance(declared, list | tuple) or not all(isinstance(one, Filter) for one in declared):
+        raise UsageError(f'`example_filters` is a list of Filters, as in [Dedupe("url")]; got {short_repr(declared)}.')
+    filters = [*declared, *map(Dedupe, settings.dedupe_key)]
+    similarity = {} if settings.similarity is None else {"similarity": settings.similarity}
+    filters += [NearDedupe(feature, **similarity) for feature in settings.near_dedupe]
+    if settings.decontaminate:
+        filters.append(Decontaminate(None, settings.decontaminate, **({"ngram": settings.ngram} if settings.ngram else {})))
+    for one in filters:
+        if signs(one) == (type(one).keep is not Filter.keep):
+            raise UsageError(f"The filter {type(one).__name__} needs either a method `keep` or a method `sign`.")
+        if not isinstance(one.feature, str | None):
+            raise UsageError(f"{type(one).__name__} needs the name of a feature, not {short_repr(one.feature)}.")
+    return filters
+
+
+def signs(one: Filter) -> bool:
+    """Whether a filter compares examples with one another."""
+    return type(one).sign is not Filter.sign
+
+
+def describe_filter(one: Filter) -> dict[str, Any]:
+    """Return a filter's class and plain attributes, for the manifest. Its code and files are tracked by their hashes."""
+    plain = {name: value for name, value in vars(one).items() if type(value) in (str, int, float, bool)}
+    return {"type": type(one).__name__} | {name: value for name, value in plain.items() if not name.startswith("_")}
+
+
+def filter_sources(filters: Sequence[Filter], data_dir: str) -> dict[str, Source]:
+    """Return the sources of all filters, under names that tell whose each is."""
+    return {
+        _prefix(step) + name: dataclasses.replace(source, splits=None)
+        for step, one in enumerate(filters)
+        for name, source in one.sources(data_dir).items()
+    }
+
+
+def prepare_filters(filters: Sequence[Filter], fetched: Mapping[str, Files]) -> list[Filter]:
+    """Give each filter its files."""
+    prepared = []
+    for step, one in enumerate(filters):
+        own = {name.removeprefix(_prefix(step)): fetched[name] for name in fetched if name.startswith(_prefix(step))}
+        with wrap_user_errors(f"The filter {type(one).__name__}"):
+            prepared.append(one.prepare(own))
+        if not isinstance(prepared[-1], Filter):
+            raise UsageError(f"{type(one).__name__}.prepare must return a Filter, such as self.")
+    return prepared
+
+
+def check_key_features(filters: Sequence[Filter], features: Mapping[str, Feature]) -> None:
+    """Refuse a filter that needs text, if its feature is declared as something else."""
+    for one in filters:
+        if one.needs_text and one.feature in features and not holds_text(one.feature, features[one.feature]):
+            others = [name for name, feature in features.items() if holds_text(name, feature)]
+            raise UsageError(
+                f"{type(one).__name__} compares text, but {one.feature!r} is a {type(features[one.feature]).__name__}. "
+                + (f"Name one of: {join_truncated(others)}." if others else "No feature holds text.")
+            )
+
+
+def check_key_values(one: Filter, batch: Batch, features: Mapping[str, Feature]) -> None:
+    """Refuse a batch that lacks a filter's key, unless a feature stands for that, or in which the key is not text."""
+    if one.feature is None:
+        return
+    if one.feature not in batch.columns and one.feature not in features:
+        hint = did_you_mean(one.feature, batch.columns) or " Where an example has none, yield None."
+        found = join_truncated(batch.columns)
+        raise BadValue(one.feature, 0, f"{type(one).__name__} needs it, but the example has only {found}.{hint}")
+    if one.needs_text and getattr(batch.columns.get(one.feature), "type", None) not in ("string", "large_string"):
+        for row, value in enumerate(column_values(batch, one.feature)):
+            if type(value) is not str and not _is_text(value):
+                raise BadValue(one.feature, row, f"{type(one).__name__} compares text, not {short_repr(value)}")
+
+
+def _is_text(value: Any) -> bool:
+    is_empty = value is None or (isinstance(value, list | tuple | np.ndarray) and not len(value))
+    return is_empty or next(strings_in(value), None) is not None
+
+
+def _prefix(step: int) -> str:
+    return f"{FILTER_SOURCE}{step + 1}: "
