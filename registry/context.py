@@ -47,6 +47,7 @@ class Context:
     part: Any = None  # In `generator`: one of the values that `parts` returned.
     vocab: Vocab | None = None  # In `vocab_text`: the vocabulary that is being trained.
     skipped: Counter[str] = field(default_factory=Counter)
+    filter_keys: tuple[str, ...] = ()  # The values that filters look at. Yield them, even if they are not stored.
     _added_files: dict[str, AddedFile] | None = None  # By file name. None in a task, which a resumed build may skip.
 
     def skip(self, reason: str, count: int = 1) -> None:

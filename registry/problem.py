@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import logging
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from shardwright.registry.context import Context
@@ -18,6 +18,7 @@ from shardwright.registry.storage import Location
 
 if TYPE_CHECKING:
     from shardwright.registry.dataset.dataset import Dataset
+    from shardwright.registry.filters import Filter
 
 log = logging.getLogger("shardwright")
 Example = Mapping[str, Any]
@@ -57,6 +58,7 @@ class Problem:
     dealing: Dealing = "round_robin"
     holdout: Mapping[str, float] = {}  # Splits that take a fraction of train, by a hash of each example.
     holdout_key: str | None = None  # Hash this value alone, so that the examples that share it stay together.
+    example_filters: Sequence[Filter] = ()  # They run in this order, each on what the one before has kept.
     shuffle: bool = True
     packed_length: int | None = None  # Pack several examples' ids into rows of at most this length.
     packed_spacing: int = 0

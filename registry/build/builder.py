@@ -20,6 +20,7 @@ from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.build.execution.serialization import is_deserializing
 from shardwright.registry.build.execution.spool import DamagedSpool
 from shardwright.registry.build.execution.tasks import open_runner
+from shardwright.registry.build.filter_setup import prepare_filters
 from shardwright.registry.build.freshness import Freshness, check_freshness
 from shardwright.registry.build.job import Job
 from shardwright.registry.build.pipeline import generate, run_pipeline, train_vocabs, vocab
@@ -180,7 +181,7 @@ def _train_shared_vocabs(settings: Settings, runner: Runner, owner: Problem) -> 
 
 def _train_vocabs_only(plan: Plan, runner: Runner) -> None:
     """Put a problem's vocabularies into data_dir, without building its shards. The caller holds its lock."""
-    job = _start_job(plan, [], None, runner)
+    job = _start_job(plan, plan.splits if plan.filters else [], None, runner)  # What train keeps depends on the rest.
     vocabs = train_vocabs(job, runner).vocabs
     trained = [vocabs[untrained] for untrained in job.untrained]
     storage.write(plan.layout.work(TRAINED_AHEAD), json.dumps({new.file: new.entry() for new in trained}).encode())
@@ -194,9 +195,10 @@ def _prepare_array(plan: Plan, freshness: Freshness, runner: Runner) -> None:
         raise UsageError(f"{plan.name} must run in one process, so it cannot be a job array.")
     job = _start_job(plan, freshness.stale, freshness.old, runner)
     needs_few_parts = job.untrained and all(untrained.max_samples for untrained in job.untrained)
-    if needs_few_parts and not (plan.has_vocab_text or plan.settings.force):
+    if needs_few_parts and not (plan.has_vocab_text or plan.filters or plan.settings.force):
         _train_vocabs_only(plan, runner)  # After which the array's tasks can encode too.
         job = _start_job(plan, freshness.stale, freshness.old, runner)
+    prepare_filters(plan.example_filters, job.files.fetched)  # To fail now, if a filter cannot read its files.
     keys = generate.task_keys(vocab.train_on_vocab_text(job, runner))
     job_array.save(job.work_dir, keys)
     log.info("%s is prepared, with %d parts. Run the array, then build once more to finish.", plan.name, len(keys))

@@ -80,16 +80,17 @@ def check_key_features(filters: Sequence[Filter], features: Mapping[str, Feature
 
 def check_key_values(one: Filter, batch: Batch, features: Mapping[str, Feature]) -> None:
     """Refuse a batch that lacks a filter's key, unless a feature stands for that, or in which the key is not text."""
-    if one.feature is None:
-        return
-    if one.feature not in batch.columns and one.feature not in features:
+    if one.feature and one.feature not in batch.columns and one.feature not in features:
         hint = did_you_mean(one.feature, batch.columns) or " Where an example has none, yield None."
         found = join_truncated(batch.columns)
         raise BadValue(one.feature, 0, f"{type(one).__name__} needs it, but the example has only {found}.{hint}")
-    if one.needs_text and getattr(batch.columns.get(one.feature), "type", None) not in ("string", "large_string"):
-        for row, value in enumerate(column_values(batch, one.feature)):
-            if type(value) is not str and not _is_text(value):
-                raise BadValue(one.feature, row, f"{type(one).__name__} compares text, not {short_repr(value)}")
+    # A filter of all text would otherwise pass over ids in silence.
+    names = [one.feature] if one.feature else [name for name, feature in features.items() if feature.used_vocabs()]
+    for name in names if one.needs_text else ():
+        if str(getattr(batch.columns.get(name), "type", "")) not in ("string", "large_string"):
+            for row, value in enumerate(column_values(batch, name)):
+                if type(value) is not str and not _is_text(value):
+                    raise BadValue(name, row, f"{type(one).__name__} compares text, not {short_repr(value)}")
 
 
 def _is_text(value: Any) -> bool:

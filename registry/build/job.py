@@ -5,17 +5,18 @@ from __future__ import annotations
 import copy
 import dataclasses
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from shardwright.registry import storage
 from shardwright.registry.build.execution.spool import DamagedSpool, Spool
+from shardwright.registry.build.filter_setup import FILTER_SOURCE
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.build.vocab_files import VocabFile, load_vocab_file, resolve_shared_vocab
 from shardwright.registry.context import Context
 from shardwright.registry.errors import Error, UsageError, no_such
-from shardwright.registry.features import Feature
+from shardwright.registry.features import Batch, Feature
 from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Fetcher, Files, Source
 from shardwright.registry.sources.digests import hash_versions
@@ -51,6 +52,11 @@ class Job:
         """Drop the problem, for tasks that run none of its code."""
         return dataclasses.replace(self, problem=None)
 
+    def without_keys(self, batch: Batch, keys: Collection[str | None]) -> Batch:
+        """Remove those of the holdout's or the filters' keys that are not stored."""
+        unstored = set() if self.infers else set(keys) - self.features.keys()
+        return Batch({name: values for name, values in batch.columns.items() if name not in unstored}) if unstored else batch
+
     def problem_for_task(self) -> Problem:
         """A copy of the problem, so that no task sees what another left on it; with `in_order`, the problem itself."""
         assert self.problem is not None
@@ -67,6 +73,7 @@ class Job:
             tmp_dir,
             self.plan.seed,
             self.workers,
+            filter_keys=self.plan.filter_keys,
             _added_files=None if self.task else self.plan.added_files,
             **fields,
         )
@@ -138,7 +145,9 @@ class SourceFiles(Mapping[str, Files]):
         return name in self.sources
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.sources if self.hashes is None else self.hashes)
+        """Leave out the filters' files, or a generator that reads all its sources would take in a test set."""
+        names = self.sources if self.hashes is None else self.hashes
+        return (name for name in names if not name.startswith(FILTER_SOURCE))
 
     def __len__(self) -> int:
         return len(list(iter(self)))

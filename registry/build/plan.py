@@ -10,6 +10,7 @@ from typing import Any, cast, get_args
 
 from shardwright.registry import storage
 from shardwright.registry._util.hashes import json_sha256
+from shardwright.registry.build.filter_setup import check_key_features, collect_filters, describe_filter, filter_sources
 from shardwright.registry.build.fingerprint import CodeFingerprint
 from shardwright.registry.build.fingerprint.features import check_settings_keep_state
 from shardwright.registry.build.settings import Settings, check_flag, check_text
@@ -27,7 +28,7 @@ from shardwright.registry.sources import Source
 
 _NOT_FOR_TASKS = ("problem", "settings", "features", "vocab_owners", "code", "added_files")
 # Settings that a manifest leaves out at these defaults, so that builds from before they existed stay current.
-_OMITTED_DEFAULTS = {"raw_ids": False, "pack_examples": None, "overlong": "error"}
+_OMITTED_DEFAULTS = {"filters": [], "raw_ids": False, "pack_examples": None, "overlong": "error"}
 
 
 class Plan:
@@ -43,7 +44,9 @@ class Plan:
             self._resolve_record_settings(problem, settings)
             self._read_switches(problem)
             self.sources = resolve_sources(problem.sources)
+            self.sources |= resolve_sources(filter_sources(self.example_filters, self.layout.data_dir))
             self.features = self.resolve_features(problem.features)
+        self._check_filters()
         for split in settings.splits or ():
             if split not in self.shards:
                 raise no_such(problem.name, "split", split, self.shards)
@@ -78,6 +81,9 @@ class Plan:
         self.max_cases = settings.max_cases
         self.max_length = settings.max_length
         self.dedupe = settings.dedupe
+        self.example_filters = collect_filters(problem.example_filters, settings)
+        self.filters = [_hide_folders(describe_filter(one)) for one in self.example_filters]
+        self.filter_keys = tuple(dict.fromkeys(one.feature for one in self.example_filters if one.feature))
         self.pack = settings.pack
         self.pack_examples = settings.pack_examples
         self.overlong = settings.overlong
@@ -115,6 +121,12 @@ class Plan:
         self.has_vocab_text = overrides("vocab_text")
         self.writes_own_shards = overrides("write_shards")
 
+    def _check_filters(self) -> None:
+        if self.filters and self.writes_own_shards:
+            raise UsageError(f"{self.name} writes its own shards, so it takes no filters. Filter a dataset made from it.")
+        if self.filters and any(self.layout.manifest in source.paths for source in self.sources.values()):
+            raise UsageError(f"{self.name} cannot be filtered against itself. Give the new build another name.")
+
     def _fingerprint(self) -> Fingerprint:
         """What `describe` returns is left out, since it follows from the code and the sources."""
         features = [[name, feature_to_json(name, feature)] for name, feature in self.features.items()]
@@ -143,7 +155,7 @@ class Plan:
     @property
     def splits_are_coupled(self) -> bool:
         """Whether one split cannot be built without the others."""
-        return bool(self.holdout or self.dedupe or self.dealing == "across_splits")
+        return bool(self.holdout or self.dedupe or self.filters or self.dealing == "across_splits")
 
     @property
     def needs_resharding(self) -> bool:
@@ -169,6 +181,7 @@ class Plan:
     def resolve_features(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
         """Check and register features, and replace each `VocabOf` with the vocabulary that it names."""
         check_features(features)
+        check_key_features(self.example_filters, features)
         if self.raw_ids:
             features = {name: feature.with_raw_ids() for name, feature in features.items()}
         for path, leaf in leaves_of(features).items():

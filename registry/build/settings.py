@@ -15,7 +15,7 @@ from shardwright.registry.sources import Fetcher
 from shardwright.registry.storage import Location
 
 DEFAULT_SEED = 429459
-_COUNTS = ("workers", "shards", "max_cases", "max_length", "pack", "pack_examples", "num_tasks")
+_COUNTS = ("workers", "shards", "max_cases", "max_length", "pack", "pack_examples", "ngram", "num_tasks")
 _FLAGS = ("shuffle", "dedupe", "raw_ids", "offline", "trust_local", "check", "force", "prepare")
 OVERLONG_CHOICES = ("error", "drop", "truncate")
 _PROCESS_SIZE = 160 * MB  # Python, its libraries and one batch on its way through.
@@ -42,6 +42,11 @@ class Settings:
     max_cases: int | None = None
     max_length: int | None = None
     dedupe: bool = False
+    dedupe_key: Sequence[str] = ()
+    near_dedupe: Sequence[str] = ()
+    similarity: float | None = None  # For `near_dedupe`.
+    decontaminate: Location | Sequence[Location] = ()
+    ngram: int | None = None  # For `decontaminate`.
     pack: int | None = None
     pack_examples: int | None = None
     overlong: str = "error"  # What becomes of an example of more than `pack_examples` ids.
@@ -85,6 +90,7 @@ class Settings:
         fields |= {
             name: _as_words(name, fields[name]) for name in ("splits", "runner_args") if fields[name] is not None
         }
+        fields |= {name: _as_words(name, fields[name] or ()) for name in ("dedupe_key", "near_dedupe")}
         for name in ("name", "holdout_key"):
             check_text(name, fields[name])
         for name in ("data_dir", "tmp_dir", "mirror"):
@@ -96,6 +102,10 @@ class Settings:
             raise UsageError("A task of a job array needs --num-tasks N and a --task-id from 0 to N - 1.")
         if self.prepare and self.num_tasks:
             raise UsageError("--prepare is a step of its own, before the tasks.")
+        if self.similarity is not None and not self.near_dedupe:
+            raise UsageError("--similarity needs --near-dedupe FEATURE.")
+        if self.ngram and not self.decontaminate:
+            raise UsageError("--ngram needs --decontaminate PATH.")
         if self.shards and self.shard_size:
             raise UsageError("Give the number of shards or their size, not both.")
         if self.pack and self.pack_examples:

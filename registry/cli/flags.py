@@ -100,6 +100,16 @@ build_flags = combine_flags(
     click.option("--max-cases", type=int, metavar="N", help="Only the first N examples of each split."),
     click.option("--max-length", type=int, metavar="N", help="Drop examples with a text of more than N ids."),
     click.option("--dedupe", is_flag=True, help="Drop duplicates, and train examples found in other splits."),
+    click.option("--dedupe-key", metavar="FEATURE", multiple=True, help="Like --dedupe, by this value alone."),
+    click.option("--near-dedupe", metavar="FEATURE", multiple=True, help="Like --dedupe, for texts that are similar."),
+    click.option("--similarity", type=float, metavar="S", help="The Jaccard similarity for --near-dedupe. [default: 0.8]"),
+    click.option(
+        "--decontaminate",
+        metavar="PATH",
+        multiple=True,
+        help="Drop train examples that overlap this test set: text, JSON Lines or dataset:NAME. Repeatable.",
+    ),
+    click.option("--ngram", type=int, metavar="N", help="The words in an overlap, for --decontaminate. [default: 13]"),
     click.option("--pack", type=int, metavar="N", help="Join the text with EOS, and cut it into rows of N ids."),
     click.option("--pack-examples", type=int, metavar="N", help="Pack whole examples into rows of at most N ids."),
     click.option(

@@ -92,6 +92,7 @@ class RecordSettings(TypedDict, total=False):
     packed_length: int | None
     packed_spacing: int
     # The rest are left out at their defaults.
+    filters: list[dict[str, Any]]  # The type and the plain attributes of each. Only present if there are any.
     raw_ids: bool
     pack_examples: int | None
     overlong: str

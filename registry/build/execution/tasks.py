@@ -125,7 +125,7 @@ def _make_runner(settings: Settings) -> Runner:
 
 def _test_workers(plan: Plan, runner: Runner) -> None:
     """Before hours of downloading, have each worker load the problem and save a result."""
-    objects = [None if plan.in_order else plan.problem, *plan.features.values()]
+    objects = [None if plan.in_order else plan.problem, *plan.features.values(), *plan.example_filters]
     try:
         serialized = serialize(partial(_do_nothing, objects), objects, plan.code, is_local=False)
     except (pickle.PicklingError, TypeError) as error:
@@ -171,7 +171,7 @@ def _run_pending(
     is_private = job.work_dir.startswith("memory://")  # No other process can see it.
     if runner is not None and not (runner.is_local and is_private) and runner.is_worth_using(len(pending), size):
         try:
-            objects = [job.problem, *job.features.values(), *job.vocabs]
+            objects = [job.problem, *job.features.values(), *job.vocabs, *job.plan.example_filters]
             serialized = serialize(call, objects, job.plan.code, runner.is_local)
         except (pickle.PicklingError, TypeError) as error:
             if not runner.is_local:

@@ -68,6 +68,8 @@ class CodeFingerprint:
         problem, walk = self._problem, Walk(self.own_package)
         walk.add_root("the class", type(problem))
         walk.add_root("the features", list(problem.features.values()))
+        if filters := list(problem.example_filters):
+            walk.add_root("the filters", filters)
         options = problem.option_values()
         for name, value in vars(problem).items():
             if name not in ("name", "sources", *options):  # Those are compared one by one.

@@ -1,33 +1,43 @@
 """A record's way from a generator to a shard. Each stage is one file, with its tasks and the code that starts them.
 
-generate → holdout → vocab → encode → filter → shard, which shuffles each shard's records, has them packed, and writes.
+generate → holdout → filter → vocab → encode → dedupe → shard, which shuffles each shard, has it packed, and writes it.
 """
 
 from __future__ import annotations
 
+import dataclasses
+
 from shardwright.registry._util.seeding import seeded
 from shardwright.registry.build.execution.runner import Runner
+from shardwright.registry.build.filter_setup import prepare_filters
 from shardwright.registry.build.job import Job
-from shardwright.registry.build.pipeline import encode, filter, generate, pack, shard, vocab
+from shardwright.registry.build.pipeline import dedupe, encode, filter, generate, pack, shard, vocab
 from shardwright.registry.build.publish import Staged
 from shardwright.registry.build.resolve import warn_if_disk_is_short
 from shardwright.registry.build.vocab_files import add_features
+from shardwright.registry.dataset.manifest import FileEntry
+from shardwright.registry.filters import Filter
 
 
 def run_pipeline(job: Job, runner: Runner) -> Staged:
     """Build the job's splits in its work folder."""
     plan = job.plan
-    job, generated = _generate_and_train(job, runner)
+    filters = prepare_filters(plan.example_filters, job.files.fetched)
+    job, generated = _generate_and_train(job, runner, filters)
+    generated, listing = filter.apply_filters(job, runner, filters, generated, plan.max_cases)
     job = generate.infer_features(job, generated).without_problem()
     stored = pack.stored_features(job.features, plan)
     pack.warn_of_dropped(job.features, plan)
     encoded = encode.encode(job, runner, generated)
     warn_if_disk_is_short(plan, sum(split.size for split in encoded.values()), "its shards")
-    masks = filter.find_duplicates(job, runner, encoded) if plan.dedupe else {}
+    masks = dedupe.find_duplicates(job, runner, encoded) if plan.dedupe else {}
     manifest, shard_files = shard.write_shards(job, runner, encoded, masks)
     pack.report_fill(plan, manifest.splits)
 
     manifest, files = add_features(manifest, stored, job.vocabs), dict(shard_files)
+    if listing:
+        files[name := f"{plan.name}.filtered.jsonl"] = job.spool.path(listing.file)
+        manifest = dataclasses.replace(manifest, files=manifest.files | {name: FileEntry(sha256=listing.sha256)})
     for ready in job.vocabs.values():
         if ready.file and ready.location and ready.location != plan.layout.path(ready.file):
             files[ready.file] = ready.location
@@ -36,12 +46,13 @@ def run_pipeline(job: Job, runner: Runner) -> Staged:
 
 def train_vocabs(job: Job, runner: Runner) -> Job:
     """Run only as much of the pipeline as the job's vocabularies need."""
-    return _generate_and_train(job, runner)[0]
+    return _generate_and_train(job, runner, prepare_filters(job.plan.example_filters, job.files.fetched))[0]
 
 
-def _generate_and_train(job: Job, runner: Runner) -> tuple[Job, generate.Generated]:
+def _generate_and_train(job: Job, runner: Runner, filters: list[Filter]) -> tuple[Job, generate.Generated]:
     with seeded(job.plan.seed if job.plan.in_order else None):  # One stream of random numbers for both, as in T2T.
         job = vocab.train_on_vocab_text(job, runner)
         generated = generate.generate(job, runner)
-    job = vocab.train_on_examples(job, runner, generated)
+    if job.untrained:  # Without max_cases, the later call of the filters finds this one's result.
+        job = vocab.train_on_examples(job, runner, filter.apply_filters(job, runner, filters, generated, None)[0])
     return job, generate.within_max_cases(job, generated)

@@ -127,7 +127,7 @@ class RunWriter:
 
     def _encode(self, numbered: NumberedBatch) -> Binaries:
         try:
-            columns = encode_batch(self._features, numbered.batch)
+            columns = encode_batch(self._features, self._job.without_keys(numbered.batch, self._job.plan.filter_keys))
             records = serialize_batch(columns, len(numbered.batch))
         except BadValue:
             raise

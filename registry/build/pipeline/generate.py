@@ -16,6 +16,7 @@ from shardwright.registry.build.batching import NumberedBatch, batch_user_exampl
 from shardwright.registry.build.execution import tasks
 from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.build.execution.spool import Chunk, ChunkWriter
+from shardwright.registry.build.filter_setup import check_key_values
 from shardwright.registry.build.job import Job
 from shardwright.registry.build.pipeline.encode import EncodedRuns, RunWriter
 from shardwright.registry.build.pipeline.holdout import Forms, hold_out, warn_of_mixed_forms
@@ -130,6 +131,8 @@ def _plan_tasks(job: Job) -> dict[str, list[PartTask]]:
     if job.untrained:  # A vocabulary's text is never limited by max_cases.
         wanted = [limits.get(plan.train, 1), *(vocab.max_samples for vocab in job.untrained)]
         limits[plan.train] = None if None in wanted or plan.holdout else max(filter(None, wanted))
+        if plan.filters:  # What they keep of it depends on all examples of all splits.
+            limits = dict.fromkeys(limits)
     return {
         split: [PartTask(split, number, part, limit) for number, part in enumerate(_list_parts(job, split))]
         for split, limit in limits.items()
@@ -150,7 +153,8 @@ def _choose_encoding(job: Job, runner: Runner, by_split: dict[str, list[PartTask
     """Let each task encode its own examples, unless they must wait, or a separate stage would use more workers."""
     at_once = 1 if job.plan.in_order else sum(map(len, by_split.values()))
     has_idle_workers = at_once < 2 * runner.workers - 1 and any(feature.is_slow for feature in job.features.values())
-    waits = job.untrained or job.infers or job.plan.max_cases or (has_idle_workers and has_encode_stage)
+    must_wait = job.untrained or job.infers or job.plan.max_cases or job.plan.filters
+    waits = must_wait or (has_idle_workers and has_encode_stage)
     return dataclasses.replace(job, encodes_at_once=not waits)
 
 
@@ -200,6 +204,9 @@ class _PartWriter:
         with numbered.locating_errors():
             if infer:
                 self._inference.add(batch, declared=job.features)
+            for one in job.plan.example_filters:
+                if self._split == job.plan.train or not one.train_only:
+                    check_key_values(one, batch, job.features)
             by_split = hold_out(job, self._split, numbered, self._forms)
         for split, share in by_split.items():
             if not job.encodes_at_once:

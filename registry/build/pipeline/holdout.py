@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from shardwright.registry._util.canonical import canonicalize
 from shardwright.registry._util.lazy import np
 from shardwright.registry.build.batching import NumberedBatch
 from shardwright.registry.build.job import Job
@@ -28,9 +29,10 @@ def hold_out(job: Job, split: str, numbered: NumberedBatch, forms: Forms) -> dic
     plan, (batch, where, numbers) = job.plan, numbered
     if not plan.holdout or split != plan.train:
         return {split: numbered}
-    rows = dict(_assign_rows(batch, plan.holdout, plan.holdout_key, split, forms))
-    if not job.infers and plan.holdout_key not in job.features:  # A key need not be stored.
-        batch = Batch({name: values for name, values in batch.columns.items() if name != plan.holdout_key})
+    # A key need not be stored. One that only a filter reads is not hashed, so that adding the filter moves no example.
+    hashed = batch if plan.holdout_key else job.without_keys(batch, plan.filter_keys)
+    rows = dict(_assign_rows(hashed, plan.holdout, plan.holdout_key, split, forms))
+    batch = job.without_keys(batch, {plan.holdout_key} - set(plan.filter_keys))
     return {name: NumberedBatch(batch.take(own), where, numbers[own]) for name, own in rows.items()}
 
 
@@ -59,7 +61,7 @@ def _assign_rows(
     forms |= {(name, form) for name, values in lists.items() for form in _find_forms(values)}
     rows = zip(*lists.values(), strict=True)
     contents = (
-        [(name, _canonicalize(value)) for name, value in zip(columns, row, strict=True) if value is not None]
+        [(name, canonicalize(value)) for name, value in zip(columns, row, strict=True) if value is not None]
         for row in rows
     )
     digests = b"".join(hashlib.blake2b(ascii(content).encode(), digest_size=8).digest() for content in contents)
@@ -68,33 +70,6 @@ def _assign_rows(
     for number, split in enumerate([*shares, rest]):
         if (found := np.flatnonzero(chosen == number)).size:
             yield split, found
-
-
-def _canonicalize(value: Any) -> Any:
-    """Put a value in the one form that is hashed, whatever type carried it."""
-    if isinstance(value, Path):
-        return _canonicalize(value.read_bytes()) if value.is_file() else value.name
-    if isinstance(value, bytes):
-        return hashlib.blake2b(value).digest()
-    if isinstance(value, list | tuple):
-        return list(map(_canonicalize, value))
-    if isinstance(value, dict):
-        return sorted(_replace_files(value).items())
-    if isinstance(value, np.generic) or getattr(value, "ndim", 2) <= 1:
-        return _canonicalize(value.tolist())
-    if hasattr(value, "tobytes"):  # An array of several dimensions, or a Pillow image.
-        return _canonicalize(value.tobytes())
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def _replace_files(value: Any) -> Any:
-    """Inside a dict, values are hashed by their repr, but for those whose repr does not show their content."""
-    if isinstance(value, dict):
-        return {key: _replace_files(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(_replace_files, value))
-    is_abridged = isinstance(value, np.ndarray) and value.size > 1000
-    return _canonicalize(value) if is_abridged or isinstance(value, Path) or hasattr(value, "getbands") else value
 
 
 def _find_forms(values: Iterable[Any]) -> set[str]:
