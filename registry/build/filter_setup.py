@@ -26,7 +26,9 @@ def collect_filters(declared: Sequence[Filter], settings: Settings) -> list[Filt
     similarity = {} if settings.similarity is None else {"similarity": settings.similarity}
     filters += [NearDedupe(feature, **similarity) for feature in settings.near_dedupe]
     if settings.decontaminate:
-        filters.append(Decontaminate(None, settings.decontaminate, **({"ngram": settings.ngram} if settings.ngram else {})))
+        filters.append(
+            Decontaminate(None, settings.decontaminate, **({"ngram": settings.ngram} if settings.ngram else {}))
+        )
     for one in filters:
         if signs(one) == (type(one).keep is not Filter.keep):
             raise UsageError(f"The filter {type(one).__name__} needs either a method `keep` or a method `sign`.")

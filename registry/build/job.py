@@ -55,7 +55,11 @@ class Job:
     def without_keys(self, batch: Batch, keys: Collection[str | None]) -> Batch:
         """Remove those of the holdout's or the filters' keys that are not stored."""
         unstored = set() if self.infers else set(keys) - self.features.keys()
-        return Batch({name: values for name, values in batch.columns.items() if name not in unstored}) if unstored else batch
+        return (
+            Batch({name: values for name, values in batch.columns.items() if name not in unstored})
+            if unstored
+            else batch
+        )
 
     def problem_for_task(self) -> Problem:
         """A copy of the problem, so that no task sees what another left on it; with `in_order`, the problem itself."""

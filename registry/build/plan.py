@@ -123,7 +123,9 @@ class Plan:
 
     def _check_filters(self) -> None:
         if self.filters and self.writes_own_shards:
-            raise UsageError(f"{self.name} writes its own shards, so it takes no filters. Filter a dataset made from it.")
+            raise UsageError(
+                f"{self.name} writes its own shards, so it takes no filters. Filter a dataset made from it."
+            )
         if self.filters and any(self.layout.manifest in source.paths for source in self.sources.values()):
             raise UsageError(f"{self.name} cannot be filtered against itself. Give the new build another name.")
 

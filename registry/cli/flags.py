@@ -102,7 +102,9 @@ build_flags = combine_flags(
     click.option("--dedupe", is_flag=True, help="Drop duplicates, and train examples found in other splits."),
     click.option("--dedupe-key", metavar="FEATURE", multiple=True, help="Like --dedupe, by this value alone."),
     click.option("--near-dedupe", metavar="FEATURE", multiple=True, help="Like --dedupe, for texts that are similar."),
-    click.option("--similarity", type=float, metavar="S", help="The Jaccard similarity for --near-dedupe. [default: 0.8]"),
+    click.option(
+        "--similarity", type=float, metavar="S", help="The Jaccard similarity for --near-dedupe. [default: 0.8]"
+    ),
     click.option(
         "--decontaminate",
         metavar="PATH",

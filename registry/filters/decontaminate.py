@@ -139,7 +139,9 @@ class Decontaminate(Filter):
                     runs = hash_runs(words, length)
                     shared, paths = index.find(runs.values)
                     owners, firsts = np.unique(np.searchsorted(runs.offsets, shared, "right") - 1, return_index=True)
-                    yield _Overlaps(texts, length, rows.start + owners, shared[firsts] - runs.offsets[owners], paths[firsts])
+                    yield _Overlaps(
+                        texts, length, rows.start + owners, shared[firsts] - runs.offsets[owners], paths[firsts]
+                    )
 
 
 class _Overlaps(NamedTuple):

@@ -95,7 +95,9 @@ def hash_runs(words: Hashes, length: int) -> Hashes:
     for step in range(1, length):
         runs *= np.uint64(_BASE)
         runs += words.values[step : step + total]
-    return Hashes(scramble(runs[np.arange(offsets[-1]) + np.repeat(words.offsets[:-1] - offsets[:-1], counts)]), offsets)
+    return Hashes(
+        scramble(runs[np.arange(offsets[-1]) + np.repeat(words.offsets[:-1] - offsets[:-1], counts)]), offsets
+    )
 
 
 def scramble(numbers: Array) -> Array:

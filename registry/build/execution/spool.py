@@ -18,7 +18,7 @@ from shardwright.registry._util.lazy import np, pa
 from shardwright.registry._util.units import MB
 from shardwright.registry.build.batching import BATCH_SIZE, NumberedBatch
 from shardwright.registry.errors import Error
-from shardwright.registry.records.columns import Binaries, binaries, contents, offsets_of
+from shardwright.registry.records.columns import Array, Binaries, binaries, contents, offsets_of
 
 
 class DamagedSpool(Error):
@@ -31,6 +31,15 @@ class Chunk(NamedTuple):
     file: str
     examples: int  # How many of them to use.
     size: int
+    rows: str | None = None  # A spooled array of those that filters have kept. `examples` then counts among these.
+
+
+class Sections(NamedTuple):
+    """A file of values that are read one at a time. An index of each one's offsets and CRC comes last."""
+
+    file: str
+    length: int
+    size: int  # Without the index.
 
 
 class Run(NamedTuple):
@@ -69,6 +78,21 @@ class Spool:
         """Load what `put` saved."""
         return load_checked(self.path(file))
 
+    def put_sections(self, values: Iterable[Any]) -> Sections:
+        """Save values in a new file, as they come."""
+        file, index, at = self.new_file(), [], 0
+        with storage.writing(self.path(file), durable=False) as output:
+            for value in values:
+                output.write(content := pickle.dumps(value, 5))
+                index.append((at, at + len(content), crc32c(content)))
+                at += len(content)
+            output.write(np.array(index, "<i8").tobytes())
+        return Sections(file, len(index), at)
+
+    def get_section(self, sections: Sections, number: int) -> Any:
+        """Load one of the values that `put_sections` saved."""
+        return pickle.loads(_read_indexed(self.path(sections.file), sections.size + 24 * number))
+
     def delete(self, files: Iterable[str]) -> None:
         """Delete files that no task will read again."""
         list(storage.for_each(self.folder, storage.delete, list(map(self.path, files))))
@@ -80,11 +104,20 @@ class Spool:
     def read_chunks(self, chunks: Sequence[Chunk]) -> Iterator[NumberedBatch]:
         """Yield the batches that a `ChunkWriter` saved."""
         for chunk in chunks:
-            left = chunk.examples
-            for numbered in map(pickle.loads, self.get(chunk.file)):
+            left, batches = chunk.examples, map(pickle.loads, self.get(chunk.file))
+            for numbered in _take_rows(batches, self.get(chunk.rows)) if chunk.rows else batches:
                 if left > 0:
-                    yield numbered if len(numbered.batch) <= left else numbered._replace(batch=numbered.batch[:left])
+                    yield (
+                        numbered
+                        if len(numbered.batch) <= left
+                        else numbered._replace(batch=numbered.batch[:left], numbers=numbered.numbers[:left])
+                    )
                 left -= len(numbered.batch)
+
+    def select(self, chunk: Chunk, keep: Array) -> Chunk:
+        """Return a chunk of only those examples for which `keep` is true. They are not copied."""
+        rows = self.get(chunk.rows)[: len(keep)][keep] if chunk.rows else np.flatnonzero(keep)
+        return Chunk(chunk.file, len(rows), chunk.size * len(rows) // len(keep), self.put(rows))
 
     def write_run(self, batches: list[Binaries], lanes: int) -> Run:
         """Save framed records as a run. `batches` is emptied, to free its memory."""
@@ -104,10 +137,7 @@ class Spool:
     def read_lane(self, run: Run, lane: int) -> Binaries:
         """Read the records of one lane."""
         location, count = self.path(run.file), len(range(lane, run.records, run.lanes))
-        entry = run.size + 4 * run.records + 24 * lane
-        start, stop, crc = np.frombuffer(_read(location, entry, entry + 24).ljust(24), "<i8").tolist()
-        content = _read(location, start, stop) if 0 <= start < stop <= entry else b""
-        _check(location, content, crc)
+        content = _read_indexed(location, run.size + 4 * run.records + 24 * lane)
         return binaries(memoryview(content)[4 * count :], offsets_of(np.frombuffer(content, "<u4", count)))
 
 
@@ -177,6 +207,22 @@ def load_checked(location: str) -> Any:
     content = memoryview(_read(location, 0))
     _check(location, content[4:], int.from_bytes(content[:4], "little"))
     return pickle.loads(content[4:])
+
+
+def _take_rows(batches: Iterable[NumberedBatch], rows: Array) -> Iterator[NumberedBatch]:
+    for batch, where, numbers in batches:
+        own, later = np.split(rows, [np.searchsorted(rows, len(batch))])
+        rows = later - len(batch)
+        if len(own):
+            yield NumberedBatch(batch.take(own), where, numbers[own])
+
+
+def _read_indexed(location: str, entry: int) -> bytes:
+    """Read the range of a file whose offsets and CRC are at `entry`."""
+    start, stop, crc = np.frombuffer(_read(location, entry, entry + 24).ljust(24), "<i8").tolist()
+    content = _read(location, start, stop) if 0 <= start < stop <= entry else b""
+    _check(location, content, crc)
+    return content
 
 
 def _read(location: str, start: int, stop: int | None = None) -> bytes:

@@ -62,7 +62,9 @@ def hash_run(job: Job, run: Run, ranges: int) -> Sections:
     return matching.spool_keys(job, np.frombuffer(digests, f"S{_DIGEST_SIZE}")[:, None], ranges)
 
 
-def mask_run(job: Job, task: tuple[int, Sections], matched: list[Sections], splits: list[str]) -> tuple[str, Counter[str]]:
+def mask_run(
+    job: Job, task: tuple[int, Sections], matched: list[Sections], splits: list[str]
+) -> tuple[str, Counter[str]]:
     """The task that spools which records of a run stay, and counts the others."""
     earlier, elsewhere = (places[:, 0] for places in matching.read_firsts(job, *task, matched))
     is_first = earlier == matching.NO_PLACE

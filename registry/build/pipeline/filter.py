@@ -181,7 +181,11 @@ def sign_block(one: Filter, job: Job, block: Block, ranges: int) -> tuple[Sectio
     for batch, _ in _read(job, block.pieces):
         with _user_errors(one):
             own_keys, own_signatures = map(np.asarray, one.sign(batch))
-        if (own_keys.dtype, own_keys.shape, own_signatures.shape[:1]) != ("uint64", (len(batch), one.bands), (len(batch),)):
+        if (own_keys.dtype, own_keys.shape, own_signatures.shape[:1]) != (
+            "uint64",
+            (len(batch), one.bands),
+            (len(batch),),
+        ):
             raise UsageError(
                 f"{type(one).__name__}.sign must return uint64 keys of shape {(len(batch), one.bands)} and a signature "
                 f"for each example; got {own_keys.dtype} {own_keys.shape} and {own_signatures.shape}."
@@ -191,7 +195,9 @@ def sign_block(one: Filter, job: Job, block: Block, ranges: int) -> tuple[Sectio
     return matching.spool_keys(job, np.concatenate(keys), ranges), job.spool.put(np.concatenate(signatures))
 
 
-def propose_pairs(job: Job, block: int, keys: list[Sections], matched: list[Sections], signatures: list[str]) -> Sections:
+def propose_pairs(
+    job: Job, block: int, keys: list[Sections], matched: list[Sections], signatures: list[str]
+) -> Sections:
     """The task that sends each block the examples of this one that may match its own, with their signatures."""
     rows, places = [], []
     for candidates in matching.read_firsts(job, block, keys[block], matched):
@@ -208,7 +214,9 @@ def propose_pairs(job: Job, block: int, keys: list[Sections], matched: list[Sect
         sent, positions = np.unique(own_rows[pairs], return_inverse=True)
         return sent, own[sent], positions, their_rows[pairs]
 
-    return job.spool.put_sections(select(pairs) if len(pairs) else None for pairs in matching.group_rows(blocks, len(keys)))
+    return job.spool.put_sections(
+        select(pairs) if len(pairs) else None for pairs in matching.group_rows(blocks, len(keys))
+    )
 
 
 def confirm_pairs(one: Filter, job: Job, block: Block, proposed: list[Sections], signatures: list[str]) -> Sections:
@@ -314,5 +322,7 @@ def _user_errors(one: Filter) -> AbstractContextManager[None]:
 def _check_flags(one: Filter, method: str, result: Any, count: int) -> Array:
     flags = np.asarray(result)
     if flags.dtype != bool or flags.shape != (count,):
-        raise UsageError(f"{type(one).__name__}.{method} must return {count} booleans; got {flags.dtype} {flags.shape}.")
+        raise UsageError(
+            f"{type(one).__name__}.{method} must return {count} booleans; got {flags.dtype} {flags.shape}."
+        )
     return flags

@@ -110,7 +110,9 @@ def match_range(job: Job, number: int, keys: list[Sections], splits: list[int]) 
     earlier = np.where(is_first, NO_PLACE, places[is_first][np.cumsum(is_first) - 1])
     outside_train = np.minimum.reduceat(np.where(own < 0, NO_PLACE, places), np.flatnonzero(is_new))
     elsewhere = np.where(own < 0, outside_train[np.cumsum(is_new) - 1], NO_PLACE)
-    return job.spool.put_sections((slots[rows], earlier[rows], elsewhere[rows]) for rows in group_rows(blocks, len(keys)))
+    return job.spool.put_sections(
+        (slots[rows], earlier[rows], elsewhere[rows]) for rows in group_rows(blocks, len(keys))
+    )
 
 
 def read_firsts(job: Job, block: int, keys: Sections, matched: Sequence[Sections]) -> Firsts:

@@ -17,8 +17,8 @@ from shardwright.registry.build.execution.spool import Run, total_size
 from shardwright.registry.build.execution.tasks import run_tasks
 from shardwright.registry.build.job import Job
 from shardwright.registry.build.pipeline.balance import ClassCounts, count_classes, find_labels, warn_if_unbalanced
-from shardwright.registry.build.pipeline.encode import EncodedSplit
 from shardwright.registry.build.pipeline.dedupe import SplitMasks
+from shardwright.registry.build.pipeline.encode import EncodedSplit
 from shardwright.registry.build.pipeline.pack import pack_records
 from shardwright.registry.build.publish import Staged
 from shardwright.registry.dataset.index import IndexWriter, index_name, join_indexes
