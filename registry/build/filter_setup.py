@@ -43,7 +43,7 @@ def signs(one: Filter) -> bool:
 
 
 def describe_filter(one: Filter) -> dict[str, Any]:
-    """Return a filter's class and plain attributes, for the manifest. Its code and files are tracked by their hashes."""
+    """Return a filter's class and plain attributes, for the manifest. Hashes track its code and files."""
     plain = {name: value for name, value in vars(one).items() if type(value) in (str, int, float, bool)}
     return {"type": type(one).__name__} | {name: value for name, value in plain.items() if not name.startswith("_")}
 
@@ -72,10 +72,10 @@ def prepare_filters(filters: Sequence[Filter], fetched: Mapping[str, Files]) -> 
 def check_key_features(filters: Sequence[Filter], features: Mapping[str, Feature]) -> None:
     """Refuse a filter that needs text, if its feature is declared as something else."""
     for one in filters:
-        if one.needs_text and one.feature in features and not holds_text(one.feature, features[one.feature]):
+        if one.needs_text and (key := one.feature or "") in features and not holds_text(key, features[key]):
             others = [name for name, feature in features.items() if holds_text(name, feature)]
             raise UsageError(
-                f"{type(one).__name__} compares text, but {one.feature!r} is a {type(features[one.feature]).__name__}. "
+                f"{type(one).__name__} compares text, but {key!r} is a {type(features[key]).__name__}. "
                 + (f"Name one of: {join_truncated(others)}." if others else "No feature holds text.")
             )
 

@@ -55,7 +55,7 @@ class Decontaminate(Filter):
         given = [paths] if isinstance(paths, str | os.PathLike) else paths
         if not (isinstance(given, Sequence) and given and all(isinstance(one, str | os.PathLike) for one in given)):
             raise UsageError(f"Decontaminate needs the path of a test set, or a list of them; got {short_repr(paths)}.")
-        self.feature, self.paths = feature, tuple(map(os.fspath, given))
+        self.feature, self.paths = feature, tuple(os.fspath(one) for one in given)
         self.ngram = whole_number("ngram", ngram, least=1)
         self._runs: dict[int, _RunIndex] = {}  # By their number of words.
 

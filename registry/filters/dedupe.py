@@ -47,10 +47,12 @@ class Dedupe(Filter):
 class NearDedupe(Filter):
     """Drops an example whose text is near an earlier one's, and a train example that is near one of another split.
 
-    `similarity` is the Jaccard similarity of the texts' sets of word 5-grams. Shorter texts must be equal.
+    `similarity` is the Jaccard similarity of the texts' sets of word 5-grams. Shorter texts must be equal. An
+    example whose text is missing or empty stays.
     """
 
     feature: str
+    similarity: float
     needs_text = True
 
     def __init__(self, feature: str, similarity: float = 0.8) -> None:
@@ -69,14 +71,13 @@ class NearDedupe(Filter):
 
     def sign(self, batch: Batch) -> tuple[Array, Array]:
         """Return a hash of each band of each text's MinHash, and one byte of each of its minima."""
-        values = column_values(batch, self.feature)
-        texts, width = as_texts(values), _HASHES // self.bands
+        texts, width = as_texts(column_values(batch, self.feature)), _HASHES // self.bands
         keys, signatures = np.empty((len(texts), self.bands), np.uint64), np.empty((len(texts), _HASHES), np.uint8)
         for rows in slices_of(texts, most=512):
             minima = scramble(_minhash(texts[rows]))
             keys[rows] = minima[: self.bands * width].reshape(self.bands, width, -1).sum(axis=1).T
             signatures[rows] = minima.astype(np.uint8).T
-        keys[[value is None for value in values]] = 0
+        keys[[not text for text in texts]] = 0
         return keys, signatures
 
     def confirm(self, signatures: Array, others: Array) -> Array:

@@ -1,6 +1,7 @@
 """Hashes of the words in texts, and of runs of those words.
 
-A word is a run of letters, digits and marks, after NFKC and case folding. In a script without spaces it is one character.
+A word is a run of letters, digits and marks, after NFKC and case folding. In a script without spaces, it is one
+character.
 """
 
 from __future__ import annotations
@@ -104,7 +105,8 @@ def scramble(numbers: Array) -> Array:
     """Map uint64 one to one, so that each bit of the result depends on all bits. The constants are SplitMix64's."""
     numbers = (numbers ^ numbers >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     numbers = (numbers ^ numbers >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return numbers ^ numbers >> np.uint64(31)
+    numbers ^= numbers >> np.uint64(31)
+    return numbers
 
 
 def _fold(text: str) -> str:

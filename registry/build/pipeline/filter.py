@@ -181,13 +181,10 @@ def sign_block(one: Filter, job: Job, block: Block, ranges: int) -> tuple[Sectio
     for batch, _ in _read(job, block.pieces):
         with _user_errors(one):
             own_keys, own_signatures = map(np.asarray, one.sign(batch))
-        if (own_keys.dtype, own_keys.shape, own_signatures.shape[:1]) != (
-            "uint64",
-            (len(batch), one.bands),
-            (len(batch),),
-        ):
+        shape = (len(batch), one.bands)
+        if own_keys.dtype != np.uint64 or own_keys.shape != shape or own_signatures.shape[:1] != shape[:1]:
             raise UsageError(
-                f"{type(one).__name__}.sign must return uint64 keys of shape {(len(batch), one.bands)} and a signature "
+                f"{type(one).__name__}.sign must return uint64 keys of shape {shape} and a signature "
                 f"for each example; got {own_keys.dtype} {own_keys.shape} and {own_signatures.shape}."
             )
         keys.append(own_keys)
@@ -220,7 +217,7 @@ def propose_pairs(
 
 
 def confirm_pairs(one: Filter, job: Job, block: Block, proposed: list[Sections], signatures: list[str]) -> Sections:
-    """The task that tells each block which of its examples match one of this block's, and describes the first of those."""
+    """The task that tells each block which of its examples match one of this block's, and describes that one."""
     own, described = job.spool.get(signatures[block.number]), list[tuple[int, Any]]()
 
     def confirm(file: Sections) -> tuple[Array, Array, list[str]] | None:
@@ -245,7 +242,7 @@ def confirm_pairs(one: Filter, job: Job, block: Block, proposed: list[Sections],
 
 
 def drop_confirmed(one: Filter, job: Job, block: Block, confirmed: list[Sections], splits: list[str]) -> FilteredBlock:
-    """The task that drops a block's examples that have a match. The first in their own split is the one that is named."""
+    """The task that drops a block's examples that have a match. One in their own split is named before others."""
     split, found = splits[block.number], dict[int, tuple[str, str]]()
     for other in sorted(range(len(splits)), key=lambda other: splits[other] != split):
         if sent := job.spool.get_section(confirmed[other], block.number):
@@ -293,6 +290,8 @@ def _quote(one: Filter, batch: Batch) -> list[Any]:
     """Return the start of the text that a filter looked at in each example, or the integer."""
 
     def quote(value: Any) -> Any:
+        if isinstance(value, list) and len(value) == 1:  # A number that may be missing.
+            value = value[0]
         if isinstance(value, int | np.integer):
             return int(value)
         return (value if type(value) is str else "\n".join(strings_in(value)))[:_QUOTED]
