@@ -10,6 +10,7 @@ from shardwright.registry.errors import CodeError, DataError, DownloadError, Err
 from shardwright.registry.features import (
     Audio,
     Batch,
+    Chat,
     Dict,
     Feature,
     Ids,
@@ -72,6 +73,7 @@ __all__ = [
     "Batch",
     "Bytes",
     "Characters",
+    "Chat",
     "CodeError",
     "Context",
     "DataError",

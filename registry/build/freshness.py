@@ -176,6 +176,6 @@ def _changed_files(plan: Plan, old: Manifest, damaged: Mapping[str, str]) -> Ite
         yield from (f"the {kind} {file} {damaged[file]}" for file in files if file in damaged)
     for vocab in vocabs_of(plan.features):
         copied = old.vocabularies.get(vocab.file_name(plan.name) or "")
-        given = vocab.path and storage.normalize(vocab.path)
+        given = copied and vocab.given_file(plan.settings.fetcher)
         if copied and given and storage.exists(given) and file_sha256(given) != copied["sha256"]:
             yield f"the vocabulary {vocab.path} changed"

@@ -17,7 +17,7 @@ from shardwright.registry.build.execution.tasks import clean_up
 from shardwright.registry.build.job import Job, SourceFiles, warn_of_write
 from shardwright.registry.build.plan import Plan, resolve_sources
 from shardwright.registry.build.publish import clear_work_dirs
-from shardwright.registry.build.vocab_files import VocabFile, check_file_names, find_vocab
+from shardwright.registry.build.vocab_files import VocabFile, check_file_names, find_vocab, load_vocab_file
 from shardwright.registry.dataset.manifest import Manifest, SourceEntry
 from shardwright.registry.errors import Error, wrap_user_errors
 from shardwright.registry.features.vocabs import vocabs_of
@@ -45,15 +45,17 @@ def resolve(
     found: dict[Vocab, VocabFile | None] = {}
     for vocab in vocabs_of(features):
         owner = plan.vocab_owners.get(vocab)
-        found[vocab] = find_vocab(vocab, plan.layout, plan.settings.force and owner is None)
+        found[vocab] = find_vocab(vocab, plan.layout, plan.settings.force and owner is None, plan.settings.fetcher)
         if found[vocab] is None and owner is not None and train_shared:
             train_shared(owner)
-            found[vocab] = find_vocab(vocab, plan.layout, False)
+            found[vocab] = find_vocab(vocab, plan.layout, False, plan.settings.fetcher)
     untrained = [vocab for vocab, ready in found.items() if ready is None]
     if set(untrained) - plan.vocab_owners.keys():
         _fetch(job, [plan.train])
     job.files.freeze()
     vocabs = {vocab: _with_recorded_inputs(ready, job, old) for vocab, ready in found.items() if ready}
+    for vocab, ready in vocabs.items():
+        vocab.announce(load_vocab_file(ready), sum(files.size for files in job.files.fetched.values()))
     inputs = [plan.empty_manifest().to_json(), splits, job.files.hashes, [ready.sha256 for ready in vocabs.values()]]
     return dataclasses.replace(
         job,

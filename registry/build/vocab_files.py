@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import cast
 
@@ -17,6 +17,7 @@ from shardwright.registry.features import Feature
 from shardwright.registry.features.schema import feature_to_json
 from shardwright.registry.features.vocabs import vocabs_of
 from shardwright.registry.problem import Problem
+from shardwright.registry.sources import Fetcher
 from shardwright.registry.vocab import Encoder, Vocab, VocabOf
 
 VocabOwners = dict[Vocab, Problem]  # For a shared vocabulary, the problem that it is trained on.
@@ -28,10 +29,11 @@ class VocabFile:
 
     vocab: Vocab
     file: str | None  # Its name in data_dir. None for one that needs no file.
-    location: str | None  # Where it is now.
+    # The fields that are not compared make no difference to the encoder, which is then loaded once.
+    location: str | None = field(compare=False)  # Where it is now.
     sha256: str
-    entries: int
-    learnt_from: str | None = None
+    entries: int = field(compare=False)
+    learnt_from: str | None = field(default=None, compare=False)
 
     def entry(self) -> VocabEntry:
         """Describe the file for the manifest."""
@@ -84,26 +86,30 @@ def check_file_names(vocabs: Mapping[Vocab, list[str]], stem: str) -> None:
             )
 
 
-def find_vocab(vocab: Vocab, layout: Layout, force: bool) -> VocabFile | None:
+def find_vocab(vocab: Vocab, layout: Layout, force: bool, fetcher: Fetcher) -> VocabFile | None:
     """Find the file that a vocabulary names, or that is in data_dir already. None means that it must be trained."""
     file = vocab.file_name(layout.name)
     if file is None:
         return read_vocab(vocab, None, None)
     existing = layout.path(file) if not force and storage.exists(layout.path(file)) else None
-    if vocab.path is None:
+    if (given := vocab.given_file(fetcher)) is None:
         return read_vocab(vocab, file, existing) if existing else None
-    if not storage.exists(given := storage.normalize(vocab.path)):
+    if not storage.exists(given):
         raise UsageError(f"There is no vocabulary file {given}.")
     ready = read_vocab(vocab, file, given)
-    if existing and sha256(storage.read(existing)) != ready.sha256:
-        raise Error(f"{existing} differs from {given}, and a model may have been trained with it. --force replaces it.")
+    if existing and sha256(old := storage.read(existing)) != ready.sha256:
+        is_own = file.startswith(f"vocab.{layout.name}.")  # Another dataset's file is not ours to replace.
+        if not (is_own and vocab.has_same_entries(old, storage.read(given))):
+            raise Error(
+                f"{existing} differs from {vocab.path}, and a model may have been trained with it. --force replaces it."
+            )
     return ready
 
 
 def read_vocab(vocab: Vocab, file: str | None, location: str | None) -> VocabFile:
     """Read a vocabulary's file, for its hash and its size."""
-    content = storage.read(location) if location else b""
-    return VocabFile(vocab, file, location, sha256(content), vocab.load(content, location or "").vocab_size)
+    ready = VocabFile(vocab, file, location, sha256(storage.read(location) if location else b""), 0)
+    return dataclasses.replace(ready, entries=load_vocab_file(ready).vocab_size)
 
 
 def add_features(manifest: Manifest, features: Mapping[str, Feature], vocabs: Mapping[Vocab, VocabFile]) -> Manifest:

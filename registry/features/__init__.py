@@ -3,6 +3,7 @@
 from shardwright.registry.features.audio import Audio
 from shardwright.registry.features.base import Feature, Key, KeyContent
 from shardwright.registry.features.batch import Batch
+from shardwright.registry.features.chat import Chat
 from shardwright.registry.features.checks import StoredColumn
 from shardwright.registry.features.image import Image
 from shardwright.registry.features.label import Label
@@ -16,6 +17,7 @@ from shardwright.registry.features.vocabs import VocabFeature
 __all__ = [
     "Audio",
     "Batch",
+    "Chat",
     "Dict",
     "Feature",
     "Ids",

@@ -32,6 +32,10 @@ def find_length_candidates(features: Mapping[str, Feature]) -> tuple[list[str], 
             is_label = any(content.kind == "label" for content in feature.key_contents(path).values())
             (labels if is_label else others).append(path)
     packed = {f"{name}_{part}" for name in tokens for part in ("segmentation", "position")}
+    for name in tokens:  # A Chat and a packed row also have these, with one value for each id.
+        parent = name[: name.rfind("/") + 1]
+        if name.endswith("/ids") or f"{parent}segment_ids" in others:
+            packed |= {parent + part for part in ("loss_mask", "segment_ids", "positions")}
     others = [path for path in dict.fromkeys(others) if path not in packed]
     return tokens, others if tokens or others else labels
 

@@ -261,6 +261,8 @@ class Sequence(_Container):
 
 def _as_feature(declared: Any) -> Feature:
     if isinstance(declared, Feature):
+        if not isinstance(declared, _Container) and "" not in declared.nested_leaves(""):
+            raise UsageError(f"A {type(declared).__name__} cannot be inside a Dict or Sequence. Give it its own name.")
         return declared
     if isinstance(declared, Mapping):
         return Dict(declared)

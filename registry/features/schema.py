@@ -10,6 +10,7 @@ from typing import Any
 from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.features.audio import Audio
 from shardwright.registry.features.base import Feature, format_call, leaves_of
+from shardwright.registry.features.chat import Chat
 from shardwright.registry.features.image import Image
 from shardwright.registry.features.label import Label
 from shardwright.registry.features.mask import Mask
@@ -22,7 +23,7 @@ from shardwright.registry.vocab import Vocab
 
 log = logging.getLogger("shardwright")
 _types: dict[str, type[Feature]] = {
-    cls.__name__: cls for cls in (Audio, Dict, Ids, Image, Label, Mask, Sequence, Sparse, Tensor, Text)
+    cls.__name__: cls for cls in (Audio, Chat, Dict, Ids, Image, Label, Mask, Sequence, Sparse, Tensor, Text)
 }
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from shardwright.registry._util.lazy import np, pa, pc, tf
 from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.features.base import Key, KeyContent, Shape, Stored
+from shardwright.registry.features.changes import report_change
 from shardwright.registry.features.checks import StoredColumn, Violation
 from shardwright.registry.features.raw_ids import RAW_ID_DTYPES, choose_id_dtype, unpack_ids
 from shardwright.registry.features.tensor import Tensor
@@ -20,6 +21,11 @@ from shardwright.registry.records.columns import Array, Column, column, offsets_
 from shardwright.registry.records.values import Values, flatten
 from shardwright.registry.vocab import Encoder, Vocab
 
+_HAS_CONTROLS = (
+    "the text spells a control token, such as the EOS, which is stored as that token's id. Pass --special-tokens text "
+    'to keep it as text, or parse to accept this; in Python, HuggingFace(special_tokens="text").'
+)
+
 
 @dataclass(frozen=True)
 class Text(VocabFeature):
@@ -27,12 +33,14 @@ class Text(VocabFeature):
 
     `prefix` is put before each text, but the vocabulary is not learned from it. With `separator`, a value is a list
     of texts, which are joined by the first id of that string. With `raw`, the ids are stored as one string of uint16,
-    or of uint32 if the vocabulary needs that. They read back the same, and much faster.
+    or of uint32 if the vocabulary needs that. They read back the same, and much faster. With `bos`, the ids begin with
+    the vocabulary's BOS.
     """
 
     vocab: Vocab | None = None
     _: KW_ONLY
     eos: bool = True
+    bos: bool = False
     prefix: str = ""
     separator: str | None = None
     raw: bool | str = False  # A manifest has the type in place of True.
@@ -43,6 +51,10 @@ class Text(VocabFeature):
         super().__post_init__()
         if self.vocab is None and self.separator is not None:
             raise UsageError("Text(separator=...) joins ids, so it needs a vocabulary.")
+        if self._adds_bos not in (False, True) or (self._adds_bos and self.vocab is None):
+            raise UsageError(
+                "Text: bos is True or False, and needs a vocabulary. HuggingFace(bos=...) names the token."
+            )
         self._check_raw()
 
     def _check_raw(self) -> None:
@@ -51,14 +63,17 @@ class Text(VocabFeature):
         if self._raw_ids and self.vocab is None:
             raise UsageError("Text(raw=True) stores ids as bytes, so it needs a vocabulary.")
 
+    def _owns(self, name: str) -> bool:
+        """Whether a field is this class's. A subclass may have one of that name with its own meaning."""
+        return _find_owner(type(self), name) is Text
+
     @property
-    def _owns_raw(self) -> bool:
-        """Whether `raw` is this class's field. A subclass may have one of that name with its own meaning."""
-        return _find_raw_owner(type(self)) is Text
+    def _adds_bos(self) -> bool:
+        return self._owns("bos") and self.bos
 
     @property
     def _raw_ids(self) -> bool | str:
-        return self._owns_raw and self.raw
+        return self._owns("raw") and self.raw
 
     @property
     def raw_id_tensor(self) -> Tensor | None:
@@ -80,15 +95,16 @@ class Text(VocabFeature):
             getattr(cls, method) in (getattr(Text, method), getattr(Ids, method))
             for method in ("keys", "encode", "read", "read_tf")
         )
-        if not (self.vocab and is_standard and self._owns_raw) or self.raw:
+        if not (self.vocab and is_standard and self._owns("raw")) or self.raw:
             return self
         return dataclasses.replace(self, raw=True)
 
     def settings(self) -> dict[str, Any]:
-        """Return the fields. `raw` is left out unless it is set, so that earlier builds stay current."""
+        """Return the fields. `raw` and `bos` are left out unless they are set, so that earlier builds stay current."""
         settings = super().settings()
-        if self._owns_raw and not self.raw:
-            del settings["raw"]
+        for name in ("raw", "bos"):
+            if self._owns(name) and not settings[name]:
+                del settings[name]
         return settings
 
     def _ids_column(self, name: str, ids: Array, offsets: Array) -> dict[str, Column]:
@@ -130,6 +146,9 @@ class Text(VocabFeature):
             return {name: column(texts.cast(pa.large_binary()))}
         items, offsets = unpack(self.loaded.encode_batch(texts))
         ids = items.to_numpy()
+        if (is_control := self.loaded.find_unwanted_controls(ids)) is not None:
+            holders = offsets[rows].searchsorted(np.flatnonzero(is_control), "right")
+            report_change(name, _HAS_CONTROLS, len(np.unique(holders)))
         if self.separator is not None:
             joined = np.ones(len(texts), bool)  # Whether a text follows another of its example.
             joined[rows[:-1][np.diff(rows) > 0]] = False
@@ -137,8 +156,15 @@ class Text(VocabFeature):
             offsets = offsets_of(np.diff(offsets) + joined)[rows]
         if self.eos:
             if self.loaded.eos_id is None:
-                raise UsageError(f"The vocabulary of {name!r} has no EOS. Name its EOS token, or use Text(eos=False).")
+                raise UsageError(
+                    f"The vocabulary of {name!r} has no EOS. Name its EOS token with "
+                    "--eos or eos=, or use Text(eos=False)."
+                )
             ids, offsets = np.insert(ids, offsets[1:], self.loaded.eos_id), offsets + np.arange(len(offsets))
+        if self._adds_bos:
+            if self.loaded.bos_id is None:
+                raise UsageError(f"The vocabulary of {name!r} has no BOS. Name its BOS token with --bos TOKEN or bos=.")
+            ids, offsets = np.insert(ids, offsets[:-1], self.loaded.bos_id), offsets + np.arange(len(offsets))
         return self._ids_column(name, ids, offsets)
 
     def read(self, name: str, stored: Stored) -> Any:
@@ -170,10 +196,12 @@ class Text(VocabFeature):
         return next((id_ for id_ in ids if id_ is not None), 0)
 
     def decode(self, value: Any) -> str:
-        """Return the text, without trailing EOS and padding."""
+        """Return the text, without the BOS, EOS and padding around it."""
         if self.vocab is None:
             return value.decode() if isinstance(value, bytes) else str(value)
-        return self.loaded.decode(np.asarray(value).tolist(), strip_extraneous=True)
+        ids = np.asarray(value).tolist()
+        has_bos = self._adds_bos and ids[:1] == [self.loaded.bos_id]
+        return self.loaded.decode(ids[1:] if has_bos else ids, strip_extraneous=True)
 
     def training_texts(self, vocab: Vocab, values: Values) -> pa.Array:
         """Return the texts, without `prefix`."""
@@ -225,7 +253,7 @@ class Ids(Text):
     def __post_init__(self) -> None:
         if not isinstance(self.vocab, Vocab):
             raise UsageError(f"Ids takes the vocabulary that its ids belong to, not {short_repr(self.vocab)}.")
-        self._set(eos=False)
+        self._set(eos=False, **({"bos": False} if self._owns("bos") else {}))
         self._check_raw()
 
     @property
@@ -254,5 +282,5 @@ def _raw_tensor(dtype: str) -> Tensor:
 
 
 @cache
-def _find_raw_owner(feature_class: type) -> type:
-    return next(cls for cls in feature_class.__mro__ if "raw" in vars(cls) or "raw" in get_annotations(cls))
+def _find_owner(feature_class: type, name: str) -> type:
+    return next(cls for cls in feature_class.__mro__ if name in vars(cls) or name in get_annotations(cls))

@@ -12,6 +12,7 @@ from shardwright.registry._util.lazy import np
 from shardwright.registry._util.units import format_size
 from shardwright.registry.errors import DataError
 from shardwright.registry.features import Feature
+from shardwright.registry.features.marked_text import MarkedText
 from shardwright.registry.inspect.media import audio_facts, image_facts, medium_of
 from shardwright.registry.records.columns import Array
 from shardwright.registry.records.example import parse_sequence_example
@@ -115,6 +116,8 @@ def flatten_fields(example: Mapping[str, Any], prefix: str = "") -> Iterator[tup
 
 def format_value(value: Any, limit: int) -> str:
     """Format a result of `as_json` in about `limit` characters, adding its full size if it is truncated."""
+    if isinstance(value, MarkedText):
+        return value.abridge(limit)
     text = value if isinstance(value, str) and value else _format_json(value, limit)
     if len(text) <= limit:
         return text

@@ -171,8 +171,8 @@ def _describe(view: SplitView, field: str) -> str:
 
 
 def _identify_type(feature: Feature) -> object:
-    # Vocabularies are compared by content instead. A prefix is already in the records, and tasks often differ by it.
-    return type(feature), feature.replace_vocabs(lambda _: Bytes()).settings() | {"prefix": None}
+    # Vocabularies are compared by content instead. A prefix or a mask is already in the records, and may differ.
+    return type(feature), feature.replace_vocabs(lambda _: Bytes()).settings() | {"prefix": None, "train_on": None}
 
 
 def _identify_vocabs(view: SplitView, field: str) -> list[object]:

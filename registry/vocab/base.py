@@ -129,6 +129,10 @@ class Vocab(ABC):
         """Return the location of the file that `path` names, or None if there is no `path`."""
         return storage.normalize(self.path) if self.path else None
 
+    def has_same_entries(self, content: bytes, other: bytes) -> bool:
+        """Return whether two versions of the file give each entry the same id, so that one may replace the other."""
+        return content == other
+
     def announce(self, encoder: Encoder, source_size: int) -> None:  # noqa: B027
         """Log what the user should know before a build encodes sources of so many bytes."""
 

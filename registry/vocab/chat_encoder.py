@@ -5,19 +5,22 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 from shardwright.registry._util.lazy import np
 from shardwright.registry.errors import UsageError
 from shardwright.registry.records.columns import Array, contents
-from shardwright.registry.vocab.chat_template import ChatTemplate, Message, Rendering, Unprovable
+from shardwright.registry.vocab.base import Encoder
+from shardwright.registry.vocab.chat_template import ChatTemplate, Rendering, Unprovable
+from shardwright.registry.vocab.conversation import Conversation
 from shardwright.registry.vocab.huggingface import HuggingFaceEncoder
 
 
 class ChatEncoder:
     """Turns conversations into ids and loss masks, with a model's tokenizer and chat template."""
 
-    def __init__(self, encoder: HuggingFaceEncoder) -> None:
+    def __init__(self, encoder: Encoder) -> None:
+        if not isinstance(encoder, HuggingFaceEncoder):
+            raise UsageError("A chat needs a Hugging Face model as its vocabulary. Give its folder, or hf:NAME.")
         sources = encoder.config.get("chat_template")
         if isinstance(sources, list):
             sources = {entry["name"]: entry["template"] for entry in sources}
@@ -28,15 +31,21 @@ class ChatEncoder:
                 "chat_template.jinja beside the tokenizer.json and give that folder."
             )
         self._encoder = encoder
+        self.takes_tools = "tool_use" in sources or "tools" in sources["default"]
         self._templates = {
             name: ChatTemplate(sources[name], encoder.special_token_names(), encoder.control_pattern)
             for name in sources.keys() & {"default", "tool_use"}
         }
 
-    def encode(self, messages: Sequence[Message], tools: Any = None, last_only: bool = False) -> tuple[Array, Array]:
+    def render(self, conversation: Conversation) -> Rendering:
+        """Render a conversation, and find its assistant turns."""
+        name = "tool_use" if conversation.tools and "tool_use" in self._templates else "default"
+        rendering = self._templates[name].render(*conversation)
+        return rendering._replace(typed=[]) if self._encoder.special_tokens == "parse" else rendering
+
+    def encode(self, conversation: Conversation, last_only: bool = False) -> tuple[Array, Array]:
         """Return the ids, and a mask that is true for each token that overlaps an assistant turn."""
-        template = self._templates["tool_use" if tools is not None and "tool_use" in self._templates else "default"]
-        rendering = template.render(messages, tools)
+        rendering = self.render(conversation)
         ids = self._tokenize(rendering)
         data, offsets = contents(self._encoder.token_bytes.take(ids))
         text, spelled = rendering.text, data.tobytes()

@@ -18,8 +18,7 @@ from typing import Any, NamedTuple
 from jinja2 import TemplateError, ext, nodes, sandbox
 
 from shardwright.registry.errors import DataError, UsageError
-
-Message = Mapping[str, Any]
+from shardwright.registry.vocab.conversation import Message
 
 # Unicode sets these aside for a program's internal use, so no text should have them.
 _ANCHOR, _ANCHOR_END, _TYPED = "\ufdd0", "\ufdd1", "\ufdd2"
@@ -33,7 +32,7 @@ class Rendering(NamedTuple):
     """A conversation as one text. Positions count characters."""
 
     text: str
-    turns: list[tuple[int, int]]  # The start and end of each assistant turn.
+    turns: list[tuple[int, int]]  # The start and end of each assistant turn, but for those of weight 0.
     typed: list[int]  # Where a control token comes from a message, and not from the template.
 
 
@@ -54,18 +53,19 @@ class ChatTemplate:
     """A chat template, which renders as transformers' `apply_chat_template` does."""
 
     def __init__(self, source: str, special_tokens: Mapping[str, str], controls: re.Pattern[str]) -> None:
-        self._special_tokens, self._controls = special_tokens, controls
-        self._prompt_ends: dict[tuple[object, ...], str] = {}
+        self._controls = controls
         try:
             self._template = _Sandbox().from_string(source)
         except TemplateError as error:
             raise UsageError(f"The model's chat template is not valid Jinja: {error}.") from None
+        self._template.globals = dict(self._template.globals)  # Each rendering lists them, which is slow in a ChainMap.
+        self._constants = {**self._template.globals, **special_tokens, "documents": None}
 
     def render(self, messages: Sequence[Message], tools: Any = None) -> Rendering:
         """Render a conversation, and find its assistant turns."""
         text = self._run(messages, tools)
-        if _ANCHOR in text or _TYPED in text:
-            raise DataError("the conversation has the Unicode noncharacters U+FDD0 or U+FDD2; remove them")
+        if _ANCHOR in text or _ANCHOR_END in text or _TYPED in text:
+            raise DataError("the conversation has the Unicode noncharacters U+FDD0 to U+FDD2; remove them")
         tools, plain = self._mark_typed(tools), self._mark_typed(messages)
         for anchor_blanks in (True, False):  # Some templates test whether a message has content.
             anchored = [_add_anchor(message, number, anchor_blanks) for number, message in enumerate(plain)]
@@ -73,21 +73,20 @@ class ChatTemplate:
                 break
         else:
             raise Unprovable("what it writes around a message depends on how that message ends")
-        assistants = [number for number, message in enumerate(messages) if message["role"] == "assistant"]
+        assistants = [n for n, one in enumerate(messages) if one["role"] == "assistant" and one.get("weight", 1)]
         return Rendering(text, [self._find_turn(marked, anchored, tools, n) for n in assistants], marked.typed)
 
     def _run(self, messages: Sequence[Message], tools: Any, prompt: bool = False) -> str:
-        try:
-            return self._template.render(
-                self._special_tokens, messages=messages, tools=tools, documents=None, add_generation_prompt=prompt
-            )
+        variables = {**self._constants, "messages": messages, "tools": tools, "add_generation_prompt": prompt}
+        try:  # What Template.render does, without copying the globals each time.
+            return "".join(self._template.root_render_func(self._template.new_context(variables, shared=True)))
         except (TemplateError, TypeError, ValueError, LookupError, ArithmeticError, RecursionError) as error:
             raise DataError(f"the chat template refuses this conversation: {error}") from None
 
     def _mark_typed(self, value: Any) -> Any:
         if isinstance(value, str):
             return self._controls.sub(_TYPED + r"\g<0>", value) if self._controls.search(value) else value
-        if isinstance(value, Mapping):
+        if isinstance(value, dict):
             return {self._mark_typed(key): self._mark_typed(item) for key, item in value.items()}
         return list(map(self._mark_typed, value)) if isinstance(value, list | tuple) else value
 
@@ -96,6 +95,8 @@ class ChatTemplate:
         if len(own) > 1 or (not own and not calls_tools and _ANCHOR in messages[number].get("content", "")):
             raise Unprovable(f"it {'repeats' if own else 'leaves out'} message {number + 1}")
         start = self._find_start(marked, messages, tools, number) if number else self._find_first_start(marked)
+        if self._has_unprompted_header:
+            raise Unprovable("it has no prompt for the assistant, so its header cannot be told from its words")
         end = own[0] if own else start
         if self._end_of_turn:
             end = marked.text.find(self._end_of_turn, end)
@@ -109,25 +110,20 @@ class ChatTemplate:
         others = (at for other, places in marked.anchors.items() if other != number for at in places)
         if (own and own[0] < start) or any(start < at <= end for at in others):
             raise Unprovable(f"message {number + 1} is not by itself between its prompt and its end-of-turn token")
+        if calls_tools and not all(name in marked.text[start:end] for name in _called_names(messages[number])):
+            raise DataError(f"the chat template leaves out a tool call of message {number + 1}")
         return start, end
 
     def _find_start(self, marked: _Marked, messages: Sequence[Message], tools: Any, number: int) -> int:
         """Find the end of the turn's prompt, by the text that follows the prompt's last anchor."""
-        before, key = messages[number - 1], None
-        if len(before) == 2 and number - 1 in marked.anchors:  # Then that text is the template's own, and is reused.
-            key = before["role"], before["content"].rpartition(_ANCHOR_END)[2], number == 1, tools is None
-            at, known = marked.anchors[number - 1][-1], self._prompt_ends.get(key)
-            if known is not None and marked.text.startswith(known, at):
-                return at + len(known)
-        prompt = _read_marks(self._run(messages[:number], tools, prompt=True))
-        position, last = max(((places[-1], n) for n, places in prompt.anchors.items()), default=(0, None))
-        ending, places = prompt.text[position:], [0] if last is None else marked.anchors.get(last)
+        # Each prompt is rendered, since how it ends may depend on any earlier message, such as one that says /no_think.
+        before, anchor, ending = self._run(messages[:number], tools, prompt=True).rpartition(_ANCHOR_END)
+        places = marked.anchors.get(int(before[before.rindex(_ANCHOR) + 1 :])) if anchor else [0]
+        ending = ending.replace(_TYPED, "")
         if not places or not marked.text.startswith(ending, places[-1]):
             raise Unprovable(
                 f"its prompt for message {number + 1} ends with {ending[-60:]!r}, which the rendering lacks"
             )
-        if key and last == number - 1 and len(self._prompt_ends) < 1000:
-            self._prompt_ends[key] = ending
         return places[-1] + len(ending)
 
     def _find_first_start(self, marked: _Marked) -> int:
@@ -139,19 +135,35 @@ class ChatTemplate:
         return marked.text.index(header) + len(header)
 
     @cached_property
+    def _has_unprompted_header(self) -> bool:
+        """Whether the template ignores `add_generation_prompt`, and yet writes something before an answer."""
+        question = self._run(_PROBE[:1], None)
+        if question != self._run(_PROBE[:1], None, prompt=True):
+            return False
+        answered = self._run([_PROBE[0], _PROBE[1] | {"content": _ANCHOR}], None)
+        return _ANCHOR in answered and answered.partition(_ANCHOR)[0].strip() != question.strip()
+
+    @cached_property
     def _end_of_turn(self) -> str | None:
         """The first control token after an assistant's last words."""
         probe = _read_marks(self._run([_add_anchor(message, n, True) for n, message in enumerate(_PROBE)], None))
         if 1 not in probe.anchors:
             raise Unprovable("it leaves out the assistant's words")
         found = self._controls.search(probe.text, probe.anchors[1][-1])
+        if not found and (rest := probe.text[probe.anchors[1][-1] :].strip()):
+            raise Unprovable(f"it ends a turn with {rest[:60]!r}, which is not one of the tokenizer's special tokens")
         return found[0] if found else None
+
+
+def _called_names(message: Message) -> list[str]:
+    functions = [call.get("function", call) for call in message["tool_calls"] if isinstance(call, dict)]
+    return [str(function.get("name", "")).replace(_TYPED, "") for function in functions if isinstance(function, dict)]
 
 
 def _add_anchor(message: Message, number: int, anchor_blanks: bool) -> Message:
     """The anchor goes before any white space at the end, which templates often trim."""
     content = message.get("content")
-    if content is None or not ((words := content.rstrip()) or (anchor_blanks and not content)):
+    if not isinstance(content, str) or not ((words := content.rstrip()) or (anchor_blanks and not content)):
         return message
     return {**message, "content": f"{words}{_ANCHOR}{number}{_ANCHOR_END}{content[len(words) :]}"}
 

@@ -85,6 +85,12 @@ class HuggingFace(Pretrained):
             encoder.bos_id = self._find_token("bos", encoder.id_of, origin)
         return encoder
 
+    def has_same_entries(self, content: bytes, other: bytes) -> bool:
+        """Return whether the files are equal, or are models that differ only in their template or configuration."""
+        with suppress(Exception):  # One is a bare file, or is damaged.
+            return unzip_model(content)[0] == unzip_model(other)[0]
+        return content == other
+
     def announce(self, encoder: Encoder, source_size: int) -> None:
         """Say which EOS is used, and warn of a doubtful one or of a slow library."""
         assert isinstance(encoder, HuggingFaceEncoder)
@@ -109,7 +115,7 @@ class HuggingFaceEncoder(Encoder):
     """Adapts a Hugging Face tokenizer to `Encoder`. It adds no special tokens."""
 
     def __init__(self, library: Any, described: dict[str, Any], config: dict[str, Any], special_tokens: str | None):
-        self._library, self._special_tokens, self.config = library, special_tokens, config
+        self._library, self.special_tokens, self.config = library, special_tokens, config
         added = {token["content"]: token for token in described.get("added_tokens") or ()}
         for id_, token in config.get("added_tokens_decoder", {}).items():  # transformers adds these too.
             added.setdefault(token["content"], token | {"id": int(id_)})
@@ -162,7 +168,7 @@ class HuggingFaceEncoder(Encoder):
 
     def encode_batch(self, texts: pa.LargeStringArray) -> pa.LargeListArray:
         """Return the ids of each text."""
-        encode = self.spell_out if self._special_tokens == "text" else self.parse
+        encode = self.spell_out if self.special_tokens == "text" else self.parse
         # One by one: the library's batches would start a thread for each core in every worker.
         arrays = [encode(text) for text in texts.to_pylist()]
         offsets = offsets_of(np.fromiter(map(len, arrays), np.int64, len(arrays)))
@@ -219,7 +225,7 @@ class HuggingFaceEncoder(Encoder):
 
     def find_unwanted_controls(self, ids: Array) -> Array | None:
         """Mark the control ids, unless `special_tokens` has said what to do with them."""
-        return None if self._special_tokens else self.is_control[ids]
+        return None if self.special_tokens else self.is_control[ids]
 
     @cached_property
     def token_bytes(self) -> pa.LargeBinaryArray:

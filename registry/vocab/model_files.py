@@ -39,7 +39,9 @@ def zip_model(path: str, fetcher: Fetcher) -> str:
             member.create_system = 3  # The default depends on the operating system.
             archive.writestr(member, storage.read(storage.join(folder, name)))
     location = storage.join(storage.tmp_dir(fetcher.tmp_dir), "tokenizers", f"{sha256(output.getvalue())[:32]}.zip")
-    storage.write(location, output.getvalue(), durable=False)
+    # Writing it again would look like a change to a build that has it as a source.
+    if not storage.exists(location) or storage.read(location) != output.getvalue():
+        storage.write(location, output.getvalue(), durable=False)
     return location
 
 
