@@ -35,6 +35,7 @@ def checksums(records: list[bytes]) -> Array:
     return (((crcs >> 15) | (crcs << 17)) + np.uint32(_MASK_DELTA)).astype("<u4")
 
 
+@lru_cache(maxsize=2**14)
 def header_for(length: int) -> bytes:
     """Return the header of a record of this length."""
     packed = struct.pack("<Q", length)

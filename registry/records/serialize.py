@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping
-from functools import partial
+from functools import lru_cache, partial
 
 from shardwright.registry._util.lazy import np, pa, pc
 from shardwright.registry.errors import DataError
@@ -96,10 +96,12 @@ def _varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
 
 
+@lru_cache(maxsize=2**14)
 def _field_header(size: int, tag: bytes = b"\x0a") -> bytes:
     return tag + _varint(size)
 
 
+@lru_cache(maxsize=2**15)
 def _entry_header(key: bytes, kind: Kind, size: int) -> bytes:
     """All of a map entry that comes before its payload of `size` bytes; a size of -1 is no entry."""
     if size < 0:

@@ -27,7 +27,7 @@ from shardwright.registry.records.parse import parse_batch
 from shardwright.registry.records.serialize import serialize_batch
 
 log = logging.getLogger("shardwright")
-_SLICE_BYTES = 2**20
+_SLICE_BYTES = 2**22
 Sides = Sequence[Array]  # One example's ids for each packed feature.
 
 
