@@ -151,8 +151,9 @@ class FirstPass:
             if is_empty and any(other.startswith(name + "/") for other in self._profiles):
                 continue  # An object that is null in some rows.
             path = self._paths.get(name, ())
-            if name == rules.key and None in path:
-                raise UsageError(f"{name!r} is inside a list, so it cannot be the holdout key.")
+            if name in (rules.key, *rules.filter_keys) and None in path:
+                role = "the holdout key" if name == rules.key else f"a filter's key. Name all of {path[0]!r}"
+                raise UsageError(f"{name!r} is inside a list, so it cannot be {role}.")
             try:
                 entries = self._steps[enclosing_sequence(path)] if None in path else total
                 columns[name] = self._infer_type(profile, entries)._replace(path=path)

@@ -96,7 +96,7 @@ class Table(Converter):
 
     def linked_sources(self, context: Context) -> dict[str, Source]:
         """Return the media files that cells refer to, so that a change to one triggers a rebuild."""
-        rules, found = self.rules(self._build.inputs), set()
+        rules, found = self.rules(self._build.inputs).with_filter_keys(context.filter_keys), set()
         names = [name for name in self.types if rules.is_media(name) and rules.is_read(name)]
         if not names:
             return {}
@@ -118,7 +118,7 @@ class Table(Converter):
 
     def examine(self, inputs: list[InputFile], context: Context, rejects: RejectLog) -> Findings:
         """Run the first pass over all units."""
-        rules, as_json, told = self.rules(inputs), list[str](), set[str]()
+        rules, as_json, told = self.rules(inputs).with_filter_keys(context.filter_keys), list[str](), set[str]()
         if rules.unlabelled and not rules.labels:
             raise UsageError("--unlabelled needs a label. Specify one with --label COLUMN.")
         vocabs = self._make_vocabs(rules, context.name)
@@ -174,7 +174,7 @@ class Table(Converter):
         columns = {name: ColumnType(*fields) for name, fields in part["columns"].items()}
         for span in part["spans"]:
             unit, count = [InputFile(*fields) for fields in span["unit"]], 0
-            rules = self.rules(unit).with_json(part["as_json"])
+            rules = self.rules(unit).with_filter_keys(context.filter_keys).with_json(part["as_json"])
             for rows in map(rules.apply, self._read_blocks(unit, span["start"], context, rules)):
                 if part["has_rejects"]:
                     self._media(rules).check(rows)
@@ -233,8 +233,9 @@ def _make_batches(
 ) -> Iterator[Batch]:
     """Cast a block to the columns' final types. Images go in small batches, to bound memory."""
     paths: dict[str, FieldPath] = {name: tuple(columns[name].path) or (name,) for name in part["yields"]}
+    keys = [name for name in (part["key"], *rules.filter_keys) if name in columns]
     values, images = {}, {}
-    for name in dict.fromkeys(filter(None, [*paths, part["key"]])):
+    for name in dict.fromkeys([*paths, *keys]):
         dtype, shape, path = columns[name]
         cells = rows.get(name, tuple(path))
         if rules.is_media(name):
@@ -255,7 +256,7 @@ def _make_batches(
                 )
             batch[name] = values[name][first:stop] if name in values else list(islice(images[name], stop - first))
         if nesting:
-            key = {name: batch[name] for name in filter(None, [part["key"]])}
+            key = {name: batch[name] for name in keys}
             entries = {path: batch[name] for name, path in paths.items()}
             batch = key | nesting.assemble(entries, min(step, rows.count - start))
         yield Batch(batch)

@@ -37,6 +37,7 @@ class ColumnRules:
     unlabelled: list[str] = dataclasses.field(default_factory=list)
     label_names: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     skips_bad_rows: bool = False
+    filter_keys: Sequence[str] = ()  # Like `key`, these are read even if they are not selected.
 
     def __post_init__(self) -> None:
         for name, type_name in self.types.items():
@@ -61,6 +62,10 @@ class ColumnRules:
         """Store these columns as JSON text."""
         return dataclasses.replace(self, types=self.types | dict.fromkeys(names, "json"))
 
+    def with_filter_keys(self, names: Sequence[str]) -> ColumnRules:
+        """Also read these columns, for the build's filters."""
+        return dataclasses.replace(self, filter_keys=names)
+
     def allows_json(self, name: str) -> bool:
         """Return whether an irregular column may become JSON: no option refers to it, and its rows are not skipped."""
         is_named = any(_is_within(other, name) for other in [*self.labels, *self.tokenized, *self.types])
@@ -83,8 +88,8 @@ class ColumnRules:
         )
 
     def is_read(self, name: str) -> bool:
-        """Return whether a column is stored or is the holdout key."""
-        return self.is_stored(name) or name == self.key
+        """Return whether a column is stored, or is the key of the holdout or of a filter."""
+        return self.is_stored(name) or name == self.key or name in self.filter_keys
 
     def needs(self, field: str) -> bool:
         """Return whether a field, or any field nested in it, is read."""
@@ -96,13 +101,15 @@ class ColumnRules:
 
     @property
     def _mentioned(self) -> list[str]:
-        return [*self.selected, *self.labels, *self.tokenized, *filter(None, [self.key])]
+        return [*self.selected, *self.labels, *self.tokenized, *filter(None, [self.key]), *self.filter_keys]
 
     def check_names(self, known: Iterable[str], files: Sequence[str]) -> None:
         """Raise a UsageError if an option names a column that is not among `known`."""
         known, where = list(known), files[0] if len(files) == 1 else "The input"
         for name in [*self._mentioned, *self.types]:
-            if name not in known and not (name in self.selected and any(_is_within(other, name) for other in known)):
+            is_whole_feature = self.nested and name in self.filter_keys and "/" not in name and self.is_stored(name)
+            may_be_object = is_whole_feature if name in self.filter_keys else name in self.selected
+            if name not in known and not (may_be_object and any(_is_within(other, name) for other in known)):
                 raise UsageError(
                     f"{where} has no column {name!r}.{did_you_mean(name, known)} It has {join_truncated(known, 30)}."
                 )
