@@ -46,11 +46,13 @@ if TYPE_CHECKING:
     from shardwright.registry.build.standalone import generate_files, shuffle_dataset
     from shardwright.registry.dataset.dataset import Dataset
     from shardwright.registry.dataset.view import SplitView
+    from shardwright.registry.derived import Derived
     from shardwright.registry.loader.loader import Loader
     from shardwright.registry.loader.mixture import Mixture, mix
 else:  # These bring much of the core with them, which listing problems does not need.
     _ON_FIRST_USE = {
         "Dataset": "dataset.dataset",
+        "Derived": "derived",
         "Loader": "loader.loader",
         "Mixture": "loader.mixture",
         "SplitView": "dataset.view",
@@ -78,6 +80,7 @@ __all__ = [
     "Context",
     "DataError",
     "Dataset",
+    "Derived",
     "Dict",
     "DownloadError",
     "Error",

@@ -10,12 +10,15 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from shardwright.registry import storage
 from shardwright.registry.errors import UsageError, short_repr
 from shardwright.registry.sources import Files
 from shardwright.registry.vocab import Encoder, Vocab
+
+if TYPE_CHECKING:
+    from shardwright.registry.dataset.dataset import Dataset
 
 
 class AddedFile:
@@ -49,6 +52,7 @@ class Context:
     skipped: Counter[str] = field(default_factory=Counter)
     filter_keys: tuple[str, ...] = ()  # The values that filters look at. Yield them, even if they are not stored.
     _added_files: dict[str, AddedFile] | None = None  # By file name. None in a task, which a resumed build may skip.
+    datasets: Mapping[str, Dataset] = field(default_factory=dict)  # Each `Source(dataset=...)` by name, opened.
 
     def skip(self, reason: str, count: int = 1) -> None:
         """Count examples that are left out. The totals go into the manifest, so keep the reasons few and fixed."""

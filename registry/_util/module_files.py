@@ -26,7 +26,9 @@ def _library_paths(search_path: tuple[str, ...]) -> tuple[str, ...]:
         for record in Path(folder).glob("*.dist-info/RECORD"):
             files = [row[0] for row in csv.reader(record.read_text(encoding="utf-8").splitlines()) if row]
             tops = {file.partition("/")[:2] for file in files if file.endswith(".py")}
-            prefixes += [os.path.join(folder, name, "") if slash else os.path.join(folder, name) for name, slash in tops]
+            prefixes += [
+                os.path.join(folder, name, "") if slash else os.path.join(folder, name) for name, slash in tops
+            ]
     return tuple(prefixes)
 
 

@@ -15,6 +15,7 @@ from shardwright.registry.build.file_snapshots import FileSnapshots
 from shardwright.registry.errors import DataError, short_repr, wrap_user_errors
 from shardwright.registry.features import Batch
 from shardwright.registry.features.batch import BadValue
+from shardwright.registry.features.kept import Kept
 from shardwright.registry.records.columns import Array
 from shardwright.registry.records.serialize import check_size
 from shardwright.registry.records.values import Values
@@ -140,6 +141,8 @@ def _snapshot(value: Any, files: FileSnapshots, keep_types: bool = False) -> tup
         )
     if type(value) in _NUMBERS:
         return value, 0
+    if type(value) is Kept:
+        return value, value.size
     if isinstance(value, np.generic):
         return value, 0
     if isinstance(value, np.ndarray):

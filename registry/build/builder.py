@@ -23,6 +23,7 @@ from shardwright.registry.build.execution.tasks import open_runner
 from shardwright.registry.build.filter_setup import prepare_filters
 from shardwright.registry.build.freshness import Freshness, check_freshness
 from shardwright.registry.build.job import Job
+from shardwright.registry.build.parents import prepare_parents
 from shardwright.registry.build.pipeline import generate, run_pipeline, train_vocabs, vocab
 from shardwright.registry.build.pipeline.pack import stored_features
 from shardwright.registry.build.plan import Plan
@@ -54,6 +55,7 @@ def build(problem: Problem, settings: Settings) -> Outcome:
             f"{type(problem).__module__} builds {problem.name} when it is imported, and workers import it. "
             'Put that call under `if __name__ == "__main__":`.'
         )
+    prepare_parents(problem, settings, build)
     plan = _make_plan(copy.copy(problem), settings)
     with _explain_disk_errors(plan):
         # First without the lock, so that a current build needs no write access.
@@ -70,7 +72,7 @@ def build(problem: Problem, settings: Settings) -> Outcome:
     was_current = not freshness.stale
     if not was_current and (settings.prepare or settings.num_tasks):
         return Outcome(None, False)
-    if was_current and not plan.sources and not (freshness.old and freshness.old.adopted):
+    if was_current and not (plan.sources or plan.parents) and not (freshness.old and freshness.old.adopted):
         log.info("%s declares no sources, so its inputs are not tracked. --force builds it again.", plan.name)
     dataset = Dataset(plan.name, plan.layout.data_dir)
     notify_plugins(dataset, was_current)
@@ -238,6 +240,7 @@ def _check_not_empty(manifest: Manifest) -> None:
 def _check_overwrites(plan: Plan, staged: Staged, old: Manifest | None) -> None:
     """Refuse to replace a vocabulary or other file that the previous build does not own."""
     owned = {*old.files, *plan.layout.own_files(old)} if old else set()
+    owned |= old.vocabularies.keys() & plan.inherited_vocabs if old else set()
     owned |= {index_name(plan.name, split) for split in staged.manifest.splits}
     for file in staged.files.keys() & {*staged.manifest.vocabularies, *staged.manifest.files}:
         target, may_replace = plan.layout.path(file), plan.settings.force or file in owned

@@ -15,6 +15,7 @@ from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.dataset.layout import Layout
 from shardwright.registry.dataset.manifest import Manifest, SourceEntry
+from shardwright.registry.dataset.parents import explain_changed_ancestors, is_pinned, list_ancestors
 from shardwright.registry.errors import Error, join_truncated
 from shardwright.registry.features.vocabs import vocabs_of
 from shardwright.registry.options import as_json
@@ -49,7 +50,7 @@ def check_freshness(plan: Plan, old: Manifest | None) -> Freshness:
     damaged = plan.layout.damaged_files(old, hash_shards=plan.settings.check)
     changes = list(_changed_files(plan, old, damaged))
     if not old.adopted:  # What adopted shards were made from is unknown.
-        changes += [*_changed_declarations(plan, old), *_changed_sources(plan, old)]
+        changes += [*_changed_declarations(plan, old), *_changed_sources(plan, old), *_changed_parents(plan, old)]
     changes += _changed_settings(plan, old)
     if not changes and not old.adopted and plan.has_linked_sources:
         changes += _changed_linked_sources(plan, old)
@@ -69,6 +70,18 @@ def check_freshness(plan: Plan, old: Manifest | None) -> Freshness:
 
 def status_of(dataset: Dataset, options: Mapping[str, str], tmp_dir: storage.Location | None) -> Status:
     """Check a build whose flags the caller does not know. Nothing is downloaded, and shards are compared by size."""
+    status, (_, data_dir) = _own_status(dataset, options, tmp_dir), dataset._opened_as
+    reasons = explain_changed_ancestors(dataset.manifest, data_dir)
+    for one in list_ancestors(dataset.manifest, data_dir):
+        if one.is_followed and one.state == "unchanged" and not is_pinned(one.dataset):
+            theirs = _own_status(Dataset(one.dataset, data_dir), {}, tmp_dir)
+            faults = [reason for reason in theirs.reasons if theirs.current is False and reason not in reasons]
+            reasons += [f"in {one.dataset}, {reason}" for reason in faults]
+    own = status.reasons if status.current is False else []
+    return Status(False, list(dict.fromkeys([*own, *reasons])), status.flags) if reasons else status
+
+
+def _own_status(dataset: Dataset, options: Mapping[str, str], tmp_dir: storage.Location | None) -> Status:
     manifest, name = dataset.manifest, dataset.manifest.problem["name"]
 
     def unknown(reason: str) -> Status:
@@ -88,6 +101,8 @@ def status_of(dataset: Dataset, options: Mapping[str, str], tmp_dir: storage.Loc
         known = catalog.problem_class(name).declared_options().keys() - hidden
         recorded = {key: value for key, value in manifest.options.items() if key in known}
         plan = Plan(catalog.get(name, **{**recorded, **options}), settings)
+        if gone := [parent.reference for parent in plan.parents.values() if parent.entry is None]:
+            return unknown(f"it is made from {gone[0]}, which is not here")
         if hidden and plan.fingerprint["options"] != manifest.fingerprint.get("options"):
             return unknown(ask_for_hidden)
         reasons = check_freshness(plan, dataclasses.replace(manifest, settings={})).reasons
@@ -141,6 +156,18 @@ def _changed_sources(plan: Plan, old: Manifest) -> Iterator[str]:
     yield from (f"the source {name!r} is gone" for name in recorded if name not in plan.sources)
     yield from (f"the source {name!r} is new" for name in plan.sources_for(list(old.splits)) if name not in recorded)
     yield from _changed_content(plan, plan.sources, recorded)
+
+
+def _changed_parents(plan: Plan, old: Manifest) -> Iterator[str]:
+    yield from (
+        f"it is no longer made from {e['dataset']}" for key, e in old.parents.items() if key not in plan.parents
+    )
+    for key, parent in plan.parents.items():
+        before, now = old.parents.get(key), parent.entry
+        if not (before and now) or (before["dataset"], before["elsewhere"]) != (now["dataset"], now["elsewhere"]):
+            yield f"it is now made from {parent.reference} in {parent.data_dir}"
+        elif before["id"] != now["id"]:
+            yield f"{parent.reference} changed after {plan.name} was made from it"
 
 
 def _changed_linked_sources(plan: Plan, old: Manifest) -> Iterator[str]:

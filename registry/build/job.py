@@ -15,6 +15,7 @@ from shardwright.registry.build.filter_setup import FILTER_SOURCE
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.build.vocab_files import VocabFile, load_vocab_file, resolve_shared_vocab
 from shardwright.registry.context import Context
+from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.errors import Error, UsageError, no_such
 from shardwright.registry.features import Batch, Feature
 from shardwright.registry.problem import Problem
@@ -35,6 +36,7 @@ class Job:
     files: SourceFiles
     workers: int
     buffer_size: int
+    parents: Mapping[str, Dataset] = field(default_factory=dict)
     work_dir: str = ""  # Named after a hash of the inputs, so that only the same build resumes from it.
     features: Mapping[str, Feature] = field(default_factory=dict)
     vocabs: Mapping[Vocab, VocabFile] = field(default_factory=dict)  # Those that are ready.
@@ -79,6 +81,7 @@ class Job:
             self.workers,
             filter_keys=self.plan.filter_keys,
             _added_files=None if self.task else self.plan.added_files,
+            datasets=self.parents,
             **fields,
         )
 

@@ -1,4 +1,4 @@
-"""The plan: a problem's declarations, with the caller's settings applied. Making one reads and writes no data."""
+"""The plan: a problem's declarations, with the caller's settings applied. It reads only its parents' manifests."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from shardwright.registry.build.vocab_files import VocabOwners, resolve_shared_v
 from shardwright.registry.context import AddedFile
 from shardwright.registry.dataset.layout import MAX_SHARDS, Layout
 from shardwright.registry.dataset.manifest import Dealing, Fingerprint, Manifest, ProblemEntry, RecordSettings
+from shardwright.registry.dataset.parents import Parent
+from shardwright.registry.derived import Derived, attach_parent, request_values
 from shardwright.registry.errors import UsageError, no_such, short_repr, whole_number, wrap_user_errors
 from shardwright.registry.features import Feature
 from shardwright.registry.features.base import leaves_of
@@ -26,7 +28,7 @@ from shardwright.registry.options import as_json
 from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Source
 
-_NOT_FOR_TASKS = ("problem", "settings", "features", "vocab_owners", "code", "added_files")
+_NOT_FOR_TASKS = ("problem", "settings", "features", "vocab_owners", "code", "added_files", "parents")
 # Settings that a manifest leaves out at these defaults, so that builds from before they existed stay current.
 _OMITTED_DEFAULTS = {"filters": [], "raw_ids": False, "pack_examples": None, "overlong": "error"}
 
@@ -40,6 +42,9 @@ class Plan:
         self.added_files: dict[str, AddedFile] = {}  # From Context.add_file, by file name.
         with wrap_user_errors(f"Reading what {problem.name} declares"):
             self.layout = Layout(storage.data_dir(settings.data_dir), settings.name or problem.file_stem())
+            self.parents = self._find_parents(problem.sources)
+            if isinstance(problem, Derived):
+                attach_parent(problem, self.parents)
             _check_attributes(problem)
             self._resolve_record_settings(problem, settings)
             self._read_switches(problem)
@@ -47,6 +52,11 @@ class Plan:
             self.sources |= resolve_sources(filter_sources(self.example_filters, self.layout.data_dir))
             self.features = self.resolve_features(problem.features)
         self._check_filters()
+        self.sources = {name: source for name, source in self.sources.items() if name not in self.parents}
+        self.inherited_vocabs: set[str | None] = set()  # The files that are copies of a parent's.
+        if isinstance(problem, Derived):
+            reads_all_text = any(one.needs_text and not one.feature for one in self.example_filters)
+            request_values(problem, filter(None, [self.holdout_key, *self.filter_keys]), reads_all_text)
         for split in settings.splits or ():
             if split not in self.shards:
                 raise no_such(problem.name, "split", split, self.shards)
@@ -58,6 +68,9 @@ class Plan:
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the caller's objects, which may not pickle. Tasks find what they need of those in their Job."""
         return {name: value for name, value in vars(self).items() if name not in _NOT_FOR_TASKS}
+
+    def _find_parents(self, sources: Mapping[str, Source]) -> dict[str, Parent]:
+        return {key: Parent(key, one, self.layout) for key, one in resolve_sources(sources).items() if one.dataset}
 
     def _resolve_record_settings(self, problem: Problem, settings: Settings) -> None:
         """Set an attribute for each key of `RecordSettings`."""
@@ -211,6 +224,7 @@ class Plan:
             options=_hide_folders(as_json(problem.option_values())),
             settings=self.record_settings,
             fingerprint=self.fingerprint,
+            parents={key: parent.entry for key, parent in self.parents.items() if parent.entry},
         )
 
 

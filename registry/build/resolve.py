@@ -17,9 +17,11 @@ from shardwright.registry.build.execution.tasks import clean_up
 from shardwright.registry.build.job import Job, SourceFiles, warn_of_write
 from shardwright.registry.build.plan import Plan, resolve_sources
 from shardwright.registry.build.publish import clear_work_dirs
-from shardwright.registry.build.vocab_files import VocabFile, check_file_names, find_vocab, load_vocab_file
+from shardwright.registry.build.vocab_files import VocabFile, check_file_names, find_vocab, load_vocab_file, read_vocab
 from shardwright.registry.dataset.manifest import Manifest, SourceEntry
-from shardwright.registry.errors import Error, wrap_user_errors
+from shardwright.registry.dataset.parents import ParentDatasets
+from shardwright.registry.derived import Derived, find_inherited_vocabs
+from shardwright.registry.errors import Error, UsageError, wrap_user_errors
 from shardwright.registry.features.vocabs import vocabs_of
 from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Source
@@ -43,7 +45,12 @@ def resolve(
             features = plan.resolve_features(copy.copy(plan.problem).describe(job.context()))
     check_file_names(vocabs_of(features), plan.name)
     found: dict[Vocab, VocabFile | None] = {}
+    inherited = find_inherited_vocabs(plan.problem, job.context()) if isinstance(plan.problem, Derived) else {}
     for vocab in vocabs_of(features):
+        if vocab in inherited:
+            plan.inherited_vocabs.add(file := vocab.file_name(plan.name))
+            found[vocab] = read_vocab(vocab, file, inherited[vocab])
+            continue
         owner = plan.vocab_owners.get(vocab)
         found[vocab] = find_vocab(vocab, plan.layout, plan.settings.force and owner is None, plan.settings.fetcher)
         if found[vocab] is None and owner is not None and train_shared:
@@ -83,6 +90,7 @@ def new_job(plan: Plan, splits: list[str]) -> Job:
         splits=splits,
         problem=problem,
         files=SourceFiles(dict(plan.sources), settings.fetcher, plan.name),
+        parents=ParentDatasets(plan.parents),
         workers=settings.worker_count(),
         buffer_size=settings.buffer_size(),
     )
@@ -93,7 +101,10 @@ def find_linked_sources(job: Job, splits: list[str]) -> dict[str, Source]:
     plan = job.plan
     job.files.fetch(plan.sources_for(splits), plan.settings.check)
     with wrap_user_errors(f"linked_sources of {plan.name}"):
-        return resolve_sources(copy.copy(plan.problem).linked_sources(job.context()))
+        linked = resolve_sources(copy.copy(plan.problem).linked_sources(job.context()))
+    if any(source.dataset for source in linked.values()):
+        raise UsageError(f"linked_sources of {plan.name} names a dataset. Declare that in `sources`.")
+    return linked
 
 
 def _fetch(job: Job, splits: list[str]) -> None:
@@ -119,6 +130,7 @@ def _hash_vocab_inputs(vocab: Vocab, job: Job, old: Manifest | None) -> str:
     known = {**(old.sources if old else {}), **source_entries(job)}
     content = {name: {key: item for key, item in entry.items() if key != "declared"} for name, entry in known.items()}
     sources = {name: content.get(name) for name in plan.sources_for([plan.train])}
+    sources |= {name: {"id": parent.id} for name, parent in job.parents.items()}
     declared = [plan.problem.version, plan.fingerprint["options"], plan.fingerprint["code"], vocab_to_json(vocab)]
     return json_sha256([sources, declared, plan.holdout, plan.holdout_key])
 
@@ -166,7 +178,7 @@ def open_work_dir(job: Job) -> Job:
     else:
         finished = clean_up(job)
     if finished:
-        caveat = "" if plan.sources else " Its inputs are not tracked: if they changed, use --force."
+        caveat = "" if plan.sources or plan.parents else " Its inputs are not tracked: if they changed, use --force."
         log.info("%s: resuming after %d finished tasks.%s", plan.name, finished, caveat)
     warn_if_disk_is_short(plan, 2 * sum(f.size for f in job.files.fetched.values()), "its work files and shards")
     vocabs = dict(job.vocabs)

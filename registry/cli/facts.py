@@ -11,6 +11,7 @@ from shardwright.registry.build.freshness import Status
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.dataset import Dataset
+from shardwright.registry.dataset.parents import list_ancestors
 from shardwright.registry.errors import DataError
 from shardwright.registry.features.schema import feature_to_json
 from shardwright.registry.inspect.scan import merge_keys, scan_shard
@@ -59,6 +60,7 @@ def problem_facts(plan: Plan) -> Facts:
         "features": {name: feature_to_json(name, feature) for name, feature in plan.features.items()},
         "features_depend_on_data": not plan.features or plan.infers_other_features or plan.has_describe,
         "sources": {name: _source(source, plan.settings.fetcher.has(source)) for name, source in plan.sources.items()},
+        "ancestors": [{"depth": 0, "dataset": parent.reference} for parent in plan.parents.values()],
     }
 
 
@@ -88,6 +90,10 @@ def build_facts(dataset: Dataset, status: Status, declared: Facts) -> Facts:
         "features": manifest.features,
         "vocabularies": manifest.vocabularies,
         "sources": {name: sources.get(name, {}) | entry for name, entry in manifest.sources.items()},
+        "ancestors": [
+            {key: getattr(one, key) for key in ("depth", "dataset", "id", "state")}
+            for one in list_ancestors(manifest, dataset._opened_as[1])
+        ],
     }
 
 

@@ -62,6 +62,7 @@ def info(
     _section("Features", _features(facts))
     vocabularies = facts.get("vocabularies", {}).items()
     _section("Vocabularies", ((file, f"{entry['entries']:,} entries") for file, entry in vocabularies))
+    _section("Made from", map(_ancestor, facts.get("ancestors", ())))
     _section("Sources", (_source(*item) for item in facts.get("sources", {}).items()))
 
 
@@ -121,7 +122,7 @@ def _status(facts: Facts) -> str:
         return f"{made}; whether it is current is unknown: {reasons}"
     if not facts["current"]:
         return f"{made}, and not current: {reasons}"
-    return f"{made}, and current" + ("" if facts["sources"] else " (its inputs are not tracked)")
+    return f"{made}, and current" + ("" if facts["sources"] or facts["ancestors"] else " (its inputs are not tracked)")
 
 
 def _section(title: str, rows: Iterable[Sequence[object]]) -> None:
@@ -152,6 +153,10 @@ def _features(facts: Facts) -> Iterator[tuple[str, str]]:
         least = f"{stats['shortest']:,} to " if stats["shortest"] != stats["longest"] else ""
         share = f", in {stats['records']:,} of {total:,}" if stats["records"] < total else ""
         yield key, f"{stats['kind']}, {least}{pluralize(stats['longest'], 'value')}{share}"
+
+
+def _ancestor(ancestor: Facts) -> tuple[str, ...]:
+    return "← " * ancestor["depth"] + ancestor["dataset"], ancestor.get("id", ""), ancestor.get("state", "")
 
 
 def _source(name: str, source: Facts) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shardwright.registry import storage
 from shardwright.registry._util.hashes import sha256
@@ -23,7 +23,11 @@ from shardwright.registry.features.batch import encode_batch
 from shardwright.registry.features.padding import Padding
 from shardwright.registry.features.schema import features_from_json
 from shardwright.registry.records.serialize import serialize_batch
+from shardwright.registry.sources import Source
 from shardwright.registry.vocab import Encoder, Vocab
+
+if TYPE_CHECKING:
+    from shardwright.registry.problem import Problem
 
 
 class Dataset:
@@ -41,6 +45,7 @@ class Dataset:
                 f"Run `{command}`, or name another data folder."
             )
         self.manifest, self._staged = commit.manifest, commit.staged
+        self._opened_as = name, storage.data_dir(data_dir)
         self._encoders: dict[Vocab, Encoder] = {}
 
     def __repr__(self) -> str:
@@ -64,7 +69,23 @@ class Dataset:
 
         `force` moves the tag from another build.
         """
-        return Dataset(self.name, versions.add_tag(self._layout, self.manifest, tag, force))
+        tagged = Dataset(self.name, versions.add_tag(self._layout, self.manifest, tag, force))
+        if self._opened_as != (self.name, tagged.data_dir):
+            tagged._opened_as = f"{self.name}@{tag}", self._opened_as[1]
+        return tagged
+
+    def derive(
+        self, function: Callable[[Any], Any] | None = None, features: Mapping[str, Feature | None] | None = None
+    ) -> Problem:
+        """Return a problem whose examples are this build's, through `function`. Its `generate_data` builds it.
+
+        `function` gets a decoded example, and returns a dict, a list of dicts, or None to drop it. `features` adds to
+        or replaces this build's; None in place of a feature drops it.
+        """
+        from shardwright.registry.derived import FunctionDerived
+
+        reference, data_dir = self._opened_as
+        return FunctionDerived(Source(dataset=reference, data_dir=data_dir), function, features)
 
     def export(self, folder: storage.Location, to: str, **options: Any) -> dict[str, int]:
         """Write this build in another format, such as "parquet", and return the number of examples in each split.

@@ -130,6 +130,17 @@ class SourceEntry(_SourceEntry, total=False):
     declared: str  # For a download, a hash of its pins, or else of its URL.
 
 
+class ParentEntry(TypedDict):
+    """A build that this one was made from."""
+
+    dataset: str  # As it was named, such as web or web@run42.
+    id: str
+    elsewhere: bool  # Whether it was in another data folder.
+    shards: dict[str, int]  # With `shuffle`, enough to check a child whose pinned parent is gone.
+    shuffle: bool
+    parents: dict[str, ParentEntry]
+
+
 @dataclass(frozen=True)
 class Manifest:
     """The description of a finished build. docs/formats.md specifies its JSON."""
@@ -146,6 +157,7 @@ class Manifest:
     vocabularies: dict[str, VocabEntry] = field(default_factory=dict)  # By file name.
     files: dict[str, FileEntry] = field(default_factory=dict)  # All that is neither a shard nor a vocabulary.
     adopted: bool = False  # Whether other software wrote the shards.
+    parents: dict[str, ParentEntry] = field(default_factory=dict)  # By their names among the sources.
     format: int = FORMAT  # A manifest is written back in the format that it was read in.
 
     @cached_property
@@ -182,6 +194,8 @@ class Manifest:
     def to_json(self) -> dict[str, Any]:
         """Convert to JSON values, with the format's version and a checksum."""
         content = {"format": self.format, **({"id": self.id} if self.format > 1 else {}), **asdict(self)}
+        if not self.parents:
+            del content["parents"]
         return content | {"checksum": json_sha256(content)}
 
     def to_bytes(self) -> bytes:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError, UsageError, did_you_mean
 from shardwright.registry.features.base import Feature
+from shardwright.registry.features.kept import encode_values
 from shardwright.registry.features.mask import find_misaligned
 from shardwright.registry.records.columns import Array, Column
 from shardwright.registry.records.example import check_key, parse_example
@@ -122,7 +124,7 @@ def stored_defaults(features: Mapping[str, Feature]) -> dict[str, Array]:
 
 
 def _encode(name: str, feature: Feature, batch: Batch) -> dict[str, Column]:
-    return locate_bad_value(name, batch.values(name, feature.default), lambda values: feature.encode(name, values))
+    return locate_bad_value(name, batch.values(name, feature.default), partial(encode_values, feature, name))
 
 
 def _as_values(name: str, values: Any) -> Values:

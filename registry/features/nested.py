@@ -22,6 +22,7 @@ from shardwright.registry.errors import DataError, UsageError, did_you_mean, sho
 from shardwright.registry.features.base import Feature, Key, KeyContent, Leaf, Shape, Stored, row_lengths_key
 from shardwright.registry.features.checks import StoredColumn, Violation
 from shardwright.registry.features.fast_paths import plain_tensor
+from shardwright.registry.features.kept import encode_values
 from shardwright.registry.features.padding import is_ragged, resized_shape
 from shardwright.registry.records.columns import Array, Column, column, offsets_of, unpack
 from shardwright.registry.records.values import Values, as_list, flatten
@@ -85,7 +86,7 @@ class _Container(Feature):
                 columns[row_lengths_key(sequence)] = column(lengths[sequence], offsets)
                 offsets = offsets_of(lengths[sequence])[offsets]
             with _naming(name, path):
-                encoded = leaf.feature.encode(path, parts[path]) if parts[path] else None
+                encoded = encode_values(leaf.feature, path, parts[path]) if parts[path] else None
             for key, wire in leaf.feature.keys(path).items():
                 items, bounds = unpack(flatten([]).column(wire.kind) if encoded is None else encoded[key])
                 columns[key] = column(items, bounds[offsets])
@@ -100,11 +101,11 @@ class _Container(Feature):
 
     def read(self, name: str, stored: Stored) -> Any:
         """Return each leaf's value, stacked once for each Sequence around it."""
-        return assemble(self.nested_leaves(name), partial(_read_leaf, stored, None))
+        return assemble(self.nested_leaves(name), partial(read_leaf, stored, None))
 
     def read_at_image_size(self, name: str, stored: Stored, size: tuple[int, int]) -> Any:
         """Do what `read` does, resizing the images."""
-        return assemble(self.nested_leaves(name), partial(_read_leaf, stored, size))
+        return assemble(self.nested_leaves(name), partial(read_leaf, stored, size))
 
     @property
     def supports_image_size(self) -> bool:
@@ -168,13 +169,7 @@ class _Container(Feature):
         """Return what each leaf displays, with a list for each Sequence around it."""
 
         def display_leaf(path: str, leaf: Leaf) -> Any:
-            if not leaf.sequences:
-                return leaf.feature.read_for_display(path, stored)
-            levels = _read_levels(leaf, stored)
-            steps = [leaf.feature.read_for_display(path, step) for step in _split_steps(path, leaf, stored, levels)]
-            for lengths in reversed(levels):
-                steps = [steps[start:end] for start, end in pairwise(offsets_of(lengths).tolist())]
-            return steps[0]
+            return map_stored_steps(partial(leaf.feature.read_for_display, path), stored, path, leaf)
 
         return assemble(self.nested_leaves(name), display_leaf)
 
@@ -416,7 +411,8 @@ def _count_values(wire: Key) -> int:
     return math.prod(size for size in wire.shape if size is not None)
 
 
-def _read_leaf(stored: Stored, size: tuple[int, int] | None, path: str, leaf: Leaf) -> Any:
+def read_leaf(stored: Stored, size: tuple[int, int] | None, path: str, leaf: Leaf) -> Any:
+    """Return one leaf's value, stacked once for each Sequence around it. `size` resizes images."""
     feature, shape = leaf.feature, leaf.feature.shape_when_read
     read: Callable[[Stored], Any] = partial(feature.read, path)
     if size and feature.supports_image_size:
@@ -448,6 +444,17 @@ def _stack_steps(steps: Array | list[Any], shape: Shape, dtype: str) -> Array:
     if all(isinstance(step, np.ndarray) and not is_ragged(step) and step.shape == steps[0].shape for step in steps):
         return np.stack(steps)
     return np.fromiter(steps, object, len(steps))
+
+
+def map_stored_steps(function: Callable[[Stored], Any], stored: Stored, path: str, leaf: Leaf) -> Any:
+    """Call `function` with the stored values of each step of a leaf. Each Sequence around it gives a list."""
+    if not leaf.sequences:
+        return function(stored)
+    levels = _read_levels(leaf, stored)
+    steps = list(map(function, _split_steps(path, leaf, stored, levels)))
+    for lengths in reversed(levels):
+        steps = [steps[start:end] for start, end in pairwise(offsets_of(lengths).tolist())]
+    return steps[0]
 
 
 def _map_steps(function: Callable[[Any], Any], value: Any, depth: int) -> Any:

@@ -40,6 +40,7 @@ def _outline(manifest: Manifest) -> dict[str, Any]:
         "options": manifest.options,
         "settings": manifest.settings | {"compression": manifest.compression},
         "sources": manifest.sources,
+        "parents": {key: {"dataset": one["dataset"], "id": one["id"]} for key, one in manifest.parents.items()},
         "features": {
             name: {"type": entry["type"], **entry["settings"], "vocabulary": entry.get("vocabulary")}
             for name, entry in manifest.features.items()

@@ -23,6 +23,8 @@ class Source:
 
     `path` is a file, a folder or a glob, or several of those. `splits` names the splits that need the source (None:
     all). `alternatives` are equivalent sources, one of which is used if it is already on disk.
+
+    Or the input is a `dataset`: any name that `load` takes, in `data_dir` or else in the new build's own data folder.
     """
 
     url: str | None = None
@@ -36,6 +38,8 @@ class Source:
     filename: str | None = None
     splits: Sequence[str] | None = None
     alternatives: Sequence[Source] = ()
+    dataset: str | None = None
+    data_dir: storage.Location | None = None
 
     def __post_init__(self) -> None:
         def put(field: str, value: object) -> None:
@@ -48,6 +52,14 @@ class Source:
             if not re.fullmatch(f"[0-9a-fA-F]{{{_DIGITS[algorithm]}}}", digest):
                 raise UsageError(f"{algorithm}={digest!r} is not a hash of {_DIGITS[algorithm]} hex digits.")
             put(algorithm, digest.lower())
+        if any(one.dataset for one in self.alternatives):
+            raise UsageError("A Source's alternatives are files, so none can be a dataset.")
+        if self.dataset is not None or self.data_dir is not None:
+            if not isinstance(self.dataset, str) or not self.dataset:
+                raise UsageError(f'A Source\'s dataset is a name such as "web" or "web@TAG", not {self.dataset!r}.')
+            if any(value for name, value in vars(self).items() if name not in ("dataset", "data_dir")):
+                raise UsageError("A Source with a dataset takes nothing else but a data_dir. To pin it, write NAME@ID.")
+            return
         if self.path is not None:
             if self.url or self.filename or self.mirrors:
                 raise UsageError("A Source with a path is read in place, so it takes no url, mirrors or filename.")
@@ -61,7 +73,7 @@ class Source:
         if self.url is not None and not storage.is_remote(str(self.url)):
             raise UsageError(f"{self.url!r} is not a URL. For a local file, write Source(path=...).")
         if self.url is None and self.filename is None:
-            raise UsageError("A Source needs a url, a path or a filename.")
+            raise UsageError("A Source needs a url, a path or a filename, or else a dataset.")
         put("filename", self.filename or name_in_url(self.url or ""))
         if not is_inside(self.filename or ""):
             raise UsageError(f"filename={self.filename!r} must be a name inside tmp_dir, such as 'corpus.tgz'.")
@@ -85,6 +97,8 @@ def declared_hash(source: Source) -> str | None:
     """Hash which file a download is declared to be: its pins, or else its URL. A path has only its content."""
     if source.paths:
         return None
+    if source.dataset:
+        return json_sha256(source.dataset)
     return json_sha256([one.pins or url_hash(one) or one.filename for one in (source, *source.alternatives)])
 
 

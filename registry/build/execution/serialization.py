@@ -27,6 +27,9 @@ def serialize(function: object, objects: Sequence[object], code: CodeFingerprint
     import cloudpickle
 
     modules = {cls.__module__ for one in objects if one is not None for cls in type(one).__mro__}
+    # Such as the function that `derive` was given.
+    held = (value for one in objects for value in getattr(one, "__dict__", {}).values() if callable(value))
+    modules |= {getattr(getattr(value, "func", value), "__module__", None) or "builtins" for value in held}
     packages = {name.partition(".")[0] for name in modules} - {"shardwright", *sys.stdlib_module_names}
     by_value = [sys.modules[name] for name in packages if name in sys.modules and not _is_importable(sys.modules[name])]
     # multiprocessing gives the script a second name, which in a worker is another file.
