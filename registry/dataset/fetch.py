@@ -18,7 +18,7 @@ from shardwright.registry.dataset.opened import OpenSplit
 from shardwright.registry.dataset.positions import Positions
 from shardwright.registry.errors import DataError, UsageError
 from shardwright.registry.records.columns import Array
-from shardwright.registry.records.framing import unframe_checked
+from shardwright.registry.records.framing import FOOTER, HEADER, checksums, header_for, unframe_checked
 from shardwright.registry.records.parse import BadRecord
 from shardwright.registry.records.reader import Block, DamagedRecord, file_blocks, read_blocks, scan_blocks
 
@@ -27,8 +27,10 @@ _REQUESTS_AT_ONCE = 32
 _MAX_GAP, _MAX_REQUEST = 64 * KB, 8 * MB  # Records this close in a bucket share a request, up to that size.
 _MAX_OPEN = min(1024, os.sysconf("SC_OPEN_MAX") // 4) if hasattr(os, "sysconf") else 128
 # The open shards of the whole process, by fetcher and number. Each is closed when the last thread lets go of it.
-_open_shards: OrderedDict[tuple[object, int], tuple[Any, memoryview]] = OrderedDict()
+_open_shards: OrderedDict[tuple[object, int], _OpenShard] = OrderedDict()
+_CHECKED_TOGETHER = 16  # For fewer records than this, NumPy costs more than it saves.
 
+_OpenShard = tuple[Any, int, memoryview]  # The file, its size and its index.
 Place = tuple[int, int]  # The number of a shard, and of a record in it.
 
 
@@ -64,17 +66,19 @@ class RecordFetcher:
             return found
         places = list(map(self.positions.find, positions))
         read = self._read_cached if self._cache else self._read_remote if self._is_remote else self._read_local
-        records: list[bytes] = []
-        for frame in read(places):
-            try:
-                records.append(unframe_checked(frame))
-            except DataError as error:
-                row, reason = len(records), str(error)
-                if self._cache:
-                    storage.delete(self._cache.path(self._split.shards[places[row][0]]))
-                    reason += f" in the cache {self._cache.folder}. That copy is now deleted, so try again first"
-                raise DamagedRecord(*self.locate(positions[row]), reason) from None
+        frames = read(places)
+        records = [frame[HEADER:-FOOTER] for frame in frames]
+        if len(frames) < _CHECKED_TOGETHER or not _are_whole(frames, records):
+            for frame, position in zip(frames, positions, strict=True):
+                self._check(frame, position)
         return records
+
+    def fetch_one(self, position: int) -> bytes:
+        """Return one serialized record, with less overhead than `fetch` once its shard is open."""
+        number, record = self.positions.find(position)
+        if not (opened := _open_shards.get((self._key, number))):
+            return self.fetch([position])[0]
+        return self._check(_read_frame(*opened, record), position)
 
     def locate(self, position: int) -> tuple[str, int]:
         """Return the file and offset of a record."""
@@ -91,6 +95,16 @@ class RecordFetcher:
         for number, rows in zip(numbers.tolist(), np.split(order, firsts[1:]), strict=False):
             found[rows] = self._measured(number, key, measure)[places[rows, 1]]
         return found
+
+    def _check(self, frame: bytes, position: int) -> bytes:
+        try:
+            return unframe_checked(frame)
+        except DataError as error:
+            reason = str(error)
+        if self._cache:
+            storage.delete(self._cache.path(self._split.shards[self.positions.find(position)[0]]))
+            reason += f" in the cache {self._cache.folder}. That copy is now deleted, so try again first"
+        raise DamagedRecord(*self.locate(position), reason)
 
     def _measured(self, number: int, key: str, measure: Callable[[list[bytes]], Array]) -> Array:
         shard = self._split.shards[number]
@@ -119,25 +133,27 @@ class RecordFetcher:
         for number, first, run in self.positions.find_runs(span):
             if self._cache:
                 with self._cache.open(self._split, self._split.shards[number]) as file:
-                    found = _read_run(file, self._load_index(number), first, len(run))
+                    found = _read_run(file, file.size(), self._load_index(number), first, len(run))
             else:
-                found = _read_run(*_open_shards.get((self._key, number)) or self._open(number), first, len(run))
+                found = _read_run(*self._open(number), first, len(run))
             if found is None:
                 return None
             records[run.start - span.start : run.stop - span.start : run.step] = found
         return records
 
     def _read_local(self, places: Sequence[Place]) -> list[bytes]:
-        frames = []
+        frames, key = [], self._key
         for number, record in places:
-            file, index = _open_shards.get((self._key, number)) or self._open(number)
-            frames.append(_read_frame(file, self._split.shards[number].size, index, record))
+            file, size, index = _open_shards.get((key, number)) or self._open(number)
+            frames.append(_read_frame(file, size, index, record))
         return frames
 
-    def _open(self, number: int) -> tuple[Any, memoryview]:
+    def _open(self, number: int) -> _OpenShard:
+        if opened := _open_shards.get((self._key, number)):
+            return opened
         shard = self._split.shards[number]
         try:
-            opened = self._split.read(shard.file, pa.OSFile), self._load_index(number)
+            opened = self._split.read(shard.file, pa.OSFile), shard.size, self._load_index(number)
         except FileNotFoundError:
             raise self._missing(number) from None
         if (size := opened[0].size()) != shard.size:
@@ -207,10 +223,20 @@ def _read_frame(file: Any, size: int, index: memoryview, record: int) -> bytes:
     return content
 
 
-def _read_run(file: Any, index: memoryview, first: int, count: int) -> list[bytes] | None:
+def _are_whole(frames: list[bytes], records: list[bytes]) -> bool:
+    """Return whether every frame has the right header and CRC for its record."""
+    headers = {size: header_for(size) for size in set(map(len, records))}
+    return (
+        b"".join([frame[:HEADER] for frame in frames]) == b"".join([headers[len(record)] for record in records])
+        and b"".join([frame[-FOOTER:] for frame in frames]) == checksums(records).tobytes()
+        and min(map(len, frames)) >= HEADER + FOOTER
+    )
+
+
+def _read_run(file: Any, size: int, index: memoryview, first: int, count: int) -> list[bytes] | None:
     """Return adjacent records, if they pass their CRCs and lie where the index says."""
     *starts, stop = np.frombuffer(index, "<u8", count + 1, ENTRY * first).tolist()
-    if not starts[0] < stop <= file.size():
+    if not starts[0] < stop <= size:
         return None
     block = next(scan_blocks("", iter([file.read_at(stop - starts[0], starts[0])]), starts[0]))
     return block.records if isinstance(block, Block) and block.offsets == starts else None

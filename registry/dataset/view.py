@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
@@ -61,12 +60,12 @@ class SplitView:
     def __getitem__(self, index: int | slice) -> dict[str, Any] | SplitView:
         if isinstance(index, slice):
             return SplitView(self._source, self.span[index])
-        if not is_whole(index) or getattr(index, "ndim", 0) != 0:
+        if type(index) is not int and (not is_whole(index) or getattr(index, "ndim", 0) != 0):
             raise TypeError(
                 f"Index {self.name} with an integer or a slice, not {short_repr(index)}. For several examples, or "
                 "only some features, use take(indices, fields=...)."
             )
-        (record,) = self._source.fetcher.fetch([self._position(operator.index(index))])
+        record = self._source.fetcher.fetch_one(self._position(index))
         try:
             return self._source.decoder.example(record)
         except DataError as error:

@@ -11,7 +11,7 @@ from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError, UsageError, no_such, short_repr, whole_number
 from shardwright.registry.features.base import Feature
 from shardwright.registry.features.batch import stored_defaults
-from shardwright.registry.features.fast_paths import BulkLayout, bulk_layout
+from shardwright.registry.features.fast_paths import BulkLayout, RawVector, bulk_layout
 from shardwright.registry.features.padding import Padder, Padding, Rows, find_renamed, index_by_identity
 from shardwright.registry.records.columns import Array, Binaries, Column, contents, kind_of, to_bytes, unpack
 from shardwright.registry.records.example import kind_of_array, parse_example
@@ -45,9 +45,12 @@ class Decoder:
         self._kinds = {name: {key: wire.kind for key, wire in f.keys(name).items()} for name, f in features.items()}
         self._layouts = {name: layout for name, f in features.items() if not resized and (layout := bulk_layout(f))}
         self._defaults = stored_defaults(features)
+        self._raw_vector = RawVector.of(features)
 
     def example(self, record: bytes) -> dict[str, Any]:
         """Decode one record, or raise DataError if it does not fit the features."""
+        if (raw := self._raw_vector) and (prefix := raw.prefix(len(record))) and record.startswith(prefix):
+            return {raw.name: np.frombuffer(record, raw.stored_as, -1, len(prefix)).astype(raw.dtype)}
         stored, example = self._defaults | parse_example(record), {}
         for name, read in self._readers.items():
             try:
@@ -94,6 +97,8 @@ class Decoder:
         """Return `columns(records)` if every feature can be decoded in bulk and every record fits, or else None."""
         if len(self._layouts) < len(self.features):
             return None
+        if self._raw_vector and (rows := self._raw_vector.read_equal_rows(records)) is not None:
+            return {self._raw_vector.name: rows}
         try:
             columns = parse_batch(records, self._layouts.keys())
             return {name: _read_column(name, layout, columns[name]) for name, layout in self._layouts.items()}

@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from shardwright.registry._util.lazy import tf
+from shardwright.registry._util.lazy import np, tf
 from shardwright.registry.features.base import Feature
 from shardwright.registry.features.image import Image
 from shardwright.registry.features.label import Label
 from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.features.text import Text
+from shardwright.registry.records.columns import Array
+from shardwright.registry.records.parse import only_string_prefix
 
 
 def plain_tensor(feature: Feature) -> Tensor | None:
@@ -40,6 +42,42 @@ def bulk_layout(feature: Feature) -> BulkLayout | None:
         return BulkLayout(feature.raw_id_tensor, "int64")
     tensor = plain_tensor(feature)
     return BulkLayout(tensor, tensor.dtype) if tensor else None
+
+
+class RawVector(NamedTuple):
+    """The only feature of records that hold one raw vector, such as rows of raw ids. They need no parser."""
+
+    name: str
+    stored_as: Any
+    dtype: Any
+
+    @classmethod
+    def of(cls, features: Mapping[str, Feature]) -> RawVector | None:
+        """Describe the only feature, if it is such a vector."""
+        if len(features) != 1:
+            return None
+        ((name, feature),) = features.items()
+        layout = bulk_layout(feature)
+        if not layout or not layout.stored.raw or layout.stored.shape != (None,):
+            return None
+        return cls(name, np.dtype(layout.stored.dtype).newbyteorder("<"), np.dtype(layout.dtype))
+
+    def prefix(self, size: int) -> bytes | None:
+        """Return what must precede the values in a record of this size, or None if no such record fits."""
+        prefix = only_string_prefix(self.name, size)
+        return prefix if prefix and not (size - len(prefix)) % self.stored_as.itemsize else None
+
+    def read_equal_rows(self, records: Any) -> Array | None:
+        """Return a list of records as a matrix, if they all have the same size and fit."""
+        if not isinstance(records, list) or len(sizes := set(map(len, records))) != 1:
+            return None
+        if not (prefix := self.prefix(size := sizes.pop())):
+            return None
+        rows = np.frombuffer(b"".join(records), np.uint8).reshape(len(records), size)
+        if rows[:, : len(prefix)].tobytes() != prefix * len(records):
+            return None
+        values: Array = rows[:, len(prefix) :].copy().view(self.stored_as).astype(self.dtype)
+        return values
 
 
 def has_read_tf(feature: Feature) -> bool:

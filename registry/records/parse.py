@@ -134,6 +134,19 @@ def filling_prefix(size: int, tag: int = _FIRST) -> bytes:
     return bytes([tag, *((length >> 7 * place) & 127 | 128 * (place < width - 1) for place in range(width))])
 
 
+@lru_cache(maxsize=2**14)
+def only_string_prefix(key: str, size: int) -> bytes | None:
+    """Return all that precedes the value in a record of `size` bytes that holds only one string, at `key`."""
+    name = key.encode()
+    if not len(name) < 128 or size < len(name) + 32:
+        return None
+    prefix = filling_prefix(size)
+    prefix += filling_prefix(size - len(prefix)) + bytes([_FIRST, len(name)]) + name
+    for tag in (_SECOND, LIST_TAGS["bytes"][0], _FIRST):
+        prefix += filling_prefix(size - len(prefix), tag)
+    return prefix
+
+
 def _peek_entry(record: bytes, at: int) -> tuple[str, int]:
     """Return the key and the list's tag of the entry at `at`. They are only a guess, until its prefix is compared."""
     try:

@@ -179,7 +179,7 @@ def test_damage_names_its_file_and_offset(data, at):
     path.write_bytes(content)
     train = data["train"]
     assert train[22] == {"n": 22}
-    for read in (lambda: train[29], lambda: train.take([0, 29]), train.to_arrow):
+    for read in (lambda: train[29], lambda: train.take([0, 29]), lambda: train.take(range(99, 0, -2)), train.to_arrow):
         with pytest.raises(DataError, match=f"{path.name}, offset {4 * FRAME}: .* fails its CRC"):
             read()
 

@@ -86,3 +86,26 @@ def test_raw_is_absent_by_default_and_needs_ids(tmp_path):
         Text(raw=True)
     with pytest.raises(registry.UsageError, match="--raw-ids needs"):
         problem_of([{"text": "a"}], features={"text": Text()}).generate_data(tmp_path, raw_ids=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_shortcut_for_a_raw_vector_agrees_with_the_parser(seed):
+    rng = random.Random(seed)
+    name = "k" * rng.choice([1, 3, 120, 130])
+    features = {name: registry.Tensor("uint16", (None,), raw=True)}
+    fast, slow = Decoder(features), Decoder(features)
+    slow._raw_vector = None
+
+    def outcome(read, given):
+        try:
+            return read(given)
+        except registry.DataError as error:
+            return str(error)
+
+    for size in [*range(140), *range(16_360, 16_390)]:  # Across the sizes where a length gains a byte.
+        good = serialize_example({name: rng.randbytes(size)})
+        changed = bytearray(good)
+        changed[rng.randrange(min(len(good), len(name) + 16))] ^= 1 << rng.randrange(8)
+        for record in (good, bytes(changed), serialize_example({name: [b"ab", rng.randbytes(size)]})):
+            np.testing.assert_equal(outcome(fast.example, record), outcome(slow.example, record))
+            np.testing.assert_equal(outcome(fast.batch, [good, record]), outcome(slow.batch, [good, record]))
