@@ -39,6 +39,7 @@ class Bench:
     shared: Path | None
     t2t_env: Path | None
     repeat: int
+    datatrove_env: Path | None = None
 
     @property
     def out(self) -> Path:

@@ -10,6 +10,7 @@ from typing import Any
 from shardwright.registry import Dataset, plugin_api
 
 _MOST_SOURCES = 100
+_FILTER_SOURCE = "filter #"  # The names of the sources that only a filter reads begin so.
 
 
 def make_card(
@@ -35,7 +36,7 @@ def make_card(
         "## Features",
         _table(["feature", "type"], [(name, described.get(name, "as stored")) for name in columns]),
         _table(["field", "stored as"], (stored_as or {}).items()),
-        *_section("What was filtered", _table(["split", "reason", "count"], _left_out(dataset, shards))),
+        *_section("What was filtered", *_filtering(dataset, shards)),
         *_section("Sources", *_sources(dataset)),
         *_section("Settings", _table(["setting", "value"], _settings(dataset))),
         *_section("Citation", _fence(about["citation"], "bibtex" if about["citation"].lstrip()[:1] == "@" else "")),
@@ -45,9 +46,8 @@ def make_card(
 
 def describe_origin(dataset: Dataset, splits: Iterable[str]) -> list[str]:
     """Say in plain sentences what the build was made from, and what it left out."""
-    sources = list(dataset.manifest.sources.items())[:_MOST_SOURCES]
     return [
-        *(f"Source: {name}, SHA-256 {entry['sha256']}." for name, entry in sources),
+        *(f"Source: {name}, SHA-256 {sha256}." for name, _, sha256 in _list_sources(dataset)[:_MOST_SOURCES]),
         *(f"Left out of {split}: {count:,} ({reason})." for split, reason, count in _left_out(dataset, splits)),
     ]
 
@@ -61,16 +61,34 @@ def _left_out(dataset: Dataset, splits: Iterable[str]) -> Iterator[tuple[str, st
         )
 
 
+def _filtering(dataset: Dataset, splits: Iterable[str]) -> list[str]:
+    """Return tables of the filters in their order, of the test sets that they read, and of what was left out."""
+    filters = [
+        (number, one["type"], ", ".join(f"{key}: {value}" for key, value in one.items() if key != "type"))
+        for number, one in enumerate(dataset.manifest.settings.get("filters", []), 1)
+    ]
+    return [
+        _table(["#", "filter", "settings"], filters),
+        _table(["compared with", "bytes", "SHA-256"], _list_sources(dataset, of_filters=True)),
+        _table(["split", "reason", "count"], _left_out(dataset, splits)),
+    ]
+
+
+def _list_sources(dataset: Dataset, of_filters: bool = False) -> list[tuple[str, int, str]]:
+    sources = dataset.manifest.sources.items()
+    return [(name, e["size"], e["sha256"]) for name, e in sources if name.startswith(_FILTER_SOURCE) == of_filters]
+
+
 def _sources(dataset: Dataset) -> list[str]:
-    rows = [(name, entry["size"], entry["sha256"]) for name, entry in dataset.manifest.sources.items()]
+    rows = _list_sources(dataset)
     more = f"And {len(rows) - _MOST_SOURCES:,} more." if len(rows) > _MOST_SOURCES else ""
     return [_table(["source", "bytes", "SHA-256"], rows[:_MOST_SOURCES]), more]
 
 
 def _settings(dataset: Dataset) -> list[tuple[str, str]]:
     """List the problem's options, and the settings that chose or changed examples."""
-    layout = ("shards", "shard_size", "dealing", "compression")
-    settings = [(key, value) for key, value in dataset.manifest.settings.items() if value and key not in layout]
+    omitted = ("shards", "shard_size", "dealing", "compression", "filters")
+    settings = [(key, value) for key, value in dataset.manifest.settings.items() if value and key not in omitted]
     options = [(key, value) for key, value in dataset.manifest.options.items() if value not in (None, [], {})]
     return [(key, json.dumps(value, ensure_ascii=False)) for key, value in options + settings]
 

@@ -15,6 +15,7 @@ from shardwright.plugins.report.cards import Card, read_cards
 from shardwright.plugins.report.charts import layout_bars, layout_histogram
 from shardwright.plugins.report.duplicates import RecordRef
 from shardwright.plugins.report.fields import find_leaves
+from shardwright.plugins.report.filtered import sample_filtered
 from shardwright.registry.plugin_api import Target, escape_controls, format_size, join_truncated, pluralize
 
 _MAX_CHARTS = 24  # Of each kind. For a very wide table, --json has the rest.
@@ -48,6 +49,7 @@ def render(target: Target, analysis: Analysis) -> str:
         **analysis.summary,
         about=manifest.problem if manifest else {},
         skipped={name: split.skipped for name, split in manifest.splits.items()} if manifest else {},
+        filtered=sample_filtered(target.dataset) if target.dataset else {},
         described=_describe_fields(target),
         layout=layout,
         balances=list(_class_charts(analysis))[:_MAX_CHARTS],

@@ -9,6 +9,7 @@ import pytest
 from shardwright import registry
 from support.builds import COMMAND, column, contents, numbers, problem_of, shardwright, work_files
 from support.clusters import Cluster, wait_for
+from support.filtering import every_filter
 from support.spread import calls, write_dice
 from support.workshop import Workshop, problem_code
 
@@ -49,6 +50,13 @@ def test_a_client_and_a_class_with_no_file(cluster, tmp_path, monkeypatch):
     assert any("results" in location for location in seen) and not any("spool" in location for location in seen)
     assert sorted(column(data)) == list(range(50))
     assert cluster.client.status == "running"
+
+
+def test_filters_give_the_same_bytes(cluster, tmp_path):
+    problem, settings = every_filter(tmp_path)
+    problem.generate_data(tmp_path / "dask", runner="dask", scheduler=cluster.client, **settings)
+    problem.generate_data(tmp_path / "local", workers=1, **settings)
+    assert contents(tmp_path / "dask") == contents(tmp_path / "local")
 
 
 def test_a_generators_error_shows_its_frames(cluster, tmp_path):
