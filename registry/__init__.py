@@ -47,12 +47,16 @@ if TYPE_CHECKING:
     from shardwright.registry.dataset.dataset import Dataset
     from shardwright.registry.dataset.view import SplitView
     from shardwright.registry.derived import Derived
+    from shardwright.registry.filters import Decontaminate, Dedupe, Filter, NearDedupe
     from shardwright.registry.loader.loader import Loader
     from shardwright.registry.loader.mixture import Mixture, mix
 else:  # These bring much of the core with them, which listing problems does not need.
     _ON_FIRST_USE = {
         "Dataset": "dataset.dataset",
         "Derived": "derived",
+        "Decontaminate": "filters",
+        "Dedupe": "filters",
+        "Filter": "filters",
         "Loader": "loader.loader",
         "Mixture": "loader.mixture",
         "SplitView": "dataset.view",
@@ -81,11 +85,14 @@ __all__ = [
     "DataError",
     "Dataset",
     "Derived",
+    "Decontaminate",
+    "Dedupe",
     "Dict",
     "DownloadError",
     "Error",
     "Examples",
     "Feature",
+    "Filter",
     "HuggingFace",
     "Ids",
     "Image",
@@ -94,6 +101,7 @@ __all__ = [
     "Loader",
     "Mask",
     "Mixture",
+    "NearDedupe",
     "Problem",
     "Runner",
     "SentencePiece",

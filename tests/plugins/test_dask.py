@@ -54,6 +54,7 @@ def test_a_client_and_a_class_with_no_file(cluster, tmp_path, monkeypatch):
 
 def test_filters_give_the_same_bytes(cluster, tmp_path):
     problem, settings = every_filter(tmp_path)
+    del settings["dedupe_key"]  # It takes the same steps as near_dedupe, and each step starts processes.
     problem.generate_data(tmp_path / "dask", runner="dask", scheduler=cluster.client, **settings)
     problem.generate_data(tmp_path / "local", workers=1, **settings)
     assert contents(tmp_path / "dask") == contents(tmp_path / "local")

@@ -36,7 +36,7 @@ def test_a_test_set_counts_however_it_was_saved(name, tmp_path):
 @pytest.mark.parametrize("ngram", [1, 4, 9])
 def test_it_drops_what_a_search_of_strings_would(ngram, tmp_path):
     draw = random.Random(ngram)
-    alphabet = [f"w{n}" for n in range({1: 2000, 4: 9, 9: 3}[ngram])]
+    alphabet = [f"w{n}" for n in range({1: 9000, 4: 9, 9: 3}[ngram])]
     items, texts = ([draw.choices(alphabet, k=draw.randrange(8, 25)) for _ in range(n)] for n in (30, 400))
     (tmp_path / "items.txt").write_text("\n".join(map(" ".join, items)))
     runs = {f" {' '.join(item[at : at + ngram])} " for item in items for at in range(max(1, len(item) - ngram + 1))}
