@@ -75,9 +75,9 @@ class Derived(Problem):
         """Whether the parent is shuffled."""
         return self._inherited.shuffle
 
-    homepage = property(lambda self: self._inherited.about.get("homepage", ""))  # type: ignore[assignment]
-    citation = property(lambda self: self._inherited.about.get("citation", ""))  # type: ignore[assignment]
-    license = property(lambda self: self._inherited.about.get("license", ""))  # type: ignore[assignment]
+    homepage = property(lambda self: self._inherited.about.get("homepage", ""))
+    citation = property(lambda self: self._inherited.about.get("citation", ""))
+    license = property(lambda self: self._inherited.about.get("license", ""))
 
     def describe(self, context: Context) -> Mapping[str, Feature]:
         """Return the parent's features, with the changes."""

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from shardwright.plugins import convert as formats
-from shardwright.registry import UsageError, plugin_api
+from shardwright.registry import Problem, UsageError, plugin_api
 from shardwright.registry.plugin_api import build_flags, pluralize, print_outcome, print_table
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -116,14 +116,23 @@ def convert(paths: tuple[str, ...], format_name: str | None, dry_run: bool, **fl
     """Convert your own files into a dataset.
 
     A PATH is a file, folder, archive, glob or URL; SPLIT=PATH names its split, and SOURCE,TARGET is parallel text.
+    dataset:NAME is a build in the data folder.
     """
+    from shardwright.plugins.convert.formats.dataset import find_dataset_of_shards, find_named_dataset
     from shardwright.plugins.convert.formats.detect import detect_format
     from shardwright.plugins.convert.inputs.files import group_by_split
 
     given = {name: flags.pop(name) for name in list(flags) if name not in plugin_api.Settings.__dataclass_fields__}
     options = {name: value for name, value in given.items() if value not in (None, (), [], {})}
     settings, named = plugin_api.Settings(**flags), group_by_split(list(paths))
-    format_name = format_name or detect_format(dict(named), settings.fetcher, flags["name"], options.get("encoding"))
+    derived = find_named_dataset(named, options | ({"format": format_name} if format_name else {}))
+    if not derived and not format_name:
+        format_name = detect_format(dict(named), settings.fetcher, flags["name"], options.get("encoding"))
+        derived = find_dataset_of_shards(named, options) if format_name == "tfrecord" else None
+    if derived:
+        _convert_dataset(derived, settings, dry_run)
+        return
+    assert format_name
     cls = getattr(formats, formats.FORMATS[format_name][1])
     if unsupported := [name for name in options if name not in cls.declared_options()]:
         flag = "type" if unsupported[0] == "types" else unsupported[0].replace("_", "-")
@@ -138,6 +147,19 @@ def convert(paths: tuple[str, ...], format_name: str | None, dry_run: bool, **fl
     if dataset:
         problem.warn_about_corrections(dataset, settings.fetcher)
         _print_features(plugin_api.Target.of_build(dataset).describe_features(), format_name)
+
+
+def _convert_dataset(problem: Problem, settings: plugin_api.Settings, dry_run: bool) -> None:
+    if dry_run:
+        context = plugin_api.preview(problem, settings)
+        plugin_api.check_features(problem, settings, features := problem.describe(context))
+        print(f"{context.name} can be built; nothing was written")
+        _print_features({name: feature.describe_type({}) for name, feature in features.items()}, "a dataset")
+        return
+    dataset, was_current = plugin_api.build(problem, settings)
+    print_outcome(dataset, was_current)
+    if dataset:
+        _print_features(plugin_api.Target.of_build(dataset).describe_features(), "a dataset")
 
 
 def _dry_run(problem: Any, settings: plugin_api.Settings) -> None:

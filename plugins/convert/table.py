@@ -121,7 +121,7 @@ class Table(Converter):
         rules, as_json, told = self.rules(inputs).with_filter_keys(context.filter_keys), list[str](), set[str]()
         if rules.unlabelled and not rules.labels:
             raise UsageError("--unlabelled needs a label. Specify one with --label COLUMN.")
-        vocabs = self._make_vocabs(rules, context.name)
+        vocabs = make_vocabs(rules.tokenized, self._vocab_files, self.vocab_size, context.name)
         while True:
             try:
                 found = self._run_first_pass(inputs, context, rules.with_json(as_json), rejects, told)
@@ -216,16 +216,18 @@ class Table(Converter):
     def _vocab_files(self) -> dict[str, str]:
         return dict(self.vocab) if isinstance(self.vocab, dict) else {"": self.vocab}
 
-    def _make_vocabs(self, rules: ColumnRules, stem: str) -> dict[str, Vocab]:
-        files = {name: self._vocab_files.get(name, self._vocab_files.get("")) for name in rules.tokenized}
-        distinct = list(dict.fromkeys(files.values()))
-        vocabs: dict[str | None, Vocab] = {None: Subwords(self.vocab_size), "bytes": Bytes()}
-        for number, file in enumerate(distinct, 1):
-            if file and file not in vocabs:
-                vocab = vocab_for_file(storage.normalize(file))
-                own_name = vocab.file_name(f"{stem}.{number}") if len(distinct) > 1 else None
-                vocabs[file] = dataclasses.replace(vocab, filename=own_name)
-        return {name: vocabs[file] for name, file in files.items()}
+
+def make_vocabs(columns: list[str], given: dict[str, str], size: int, stem: str) -> dict[str, Vocab]:
+    """Return each column's vocabulary: the file given for it or for "", or else subwords to be trained."""
+    files = {name: given.get(name, given.get("")) for name in columns}
+    distinct = list(dict.fromkeys(files.values()))
+    vocabs: dict[str | None, Vocab] = {None: Subwords(size), "bytes": Bytes()}
+    for number, file in enumerate(distinct, 1):
+        if file and file not in vocabs:
+            vocab = vocab_for_file(storage.normalize(file))
+            own_name = vocab.file_name(f"{stem}.{number}") if len(distinct) > 1 else None
+            vocabs[file] = dataclasses.replace(vocab, filename=own_name)
+    return {name: vocabs[file] for name, file in files.items()}
 
 
 def _make_batches(

@@ -55,8 +55,7 @@ def build(problem: Problem, settings: Settings) -> Outcome:
             f"{type(problem).__module__} builds {problem.name} when it is imported, and workers import it. "
             'Put that call under `if __name__ == "__main__":`.'
         )
-    prepare_parents(problem, settings, build)
-    plan = _make_plan(copy.copy(problem), settings)
+    plan = _make_plan(copy.copy(problem), settings, builds_parents=True)
     with _explain_disk_errors(plan):
         # First without the lock, so that a current build needs no write access.
         freshness = check_freshness(plan, None if storage.exists(plan.layout.pending) else _read_published(plan))
@@ -90,9 +89,11 @@ def check_features(problem: Problem, settings: Settings, features: Mapping[str, 
     Plan(problem, settings).resolve_features(features)
 
 
-def _make_plan(problem: Problem, settings: Settings) -> Plan:
+def _make_plan(problem: Problem, settings: Settings, builds_parents: bool = False) -> Plan:
     with wrap_user_errors(f"before_build of {problem.name}"):
         problem.before_build(settings.fetcher)
+    if builds_parents:
+        prepare_parents(problem, settings, build)
     return Plan(problem, settings)
 
 

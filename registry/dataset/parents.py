@@ -48,12 +48,16 @@ class ParentDatasets(Mapping[str, Dataset]):
     """A build's parents, by their names in `sources`. A worker opens each again, and checks its id."""
 
     def __init__(self, parents: Mapping[str, Parent]) -> None:
-        self._opened = {key: parent.require() for key, parent in parents.items()}
+        self._keys = list(parents)
+        self._opened = {key: parent.dataset for key, parent in parents.items() if parent.dataset}
         self._places = {key: (data.name, data.data_dir, data.id) for key, data in self._opened.items()}
+        self._missing = {key: parent for key, parent in parents.items() if parent.dataset is None}
 
     def __getitem__(self, key: str) -> Dataset:
+        if key in self._missing:
+            return self._missing[key].require()
         if key not in self._places:
-            raise no_such("The problem", "Source(dataset=...)", key, self._places)
+            raise no_such("The problem", "Source(dataset=...)", key, self._keys)
         if key not in self._opened:
             name, data_dir, expected = self._places[key]
             if (data := Dataset(name, data_dir)).id != expected:
@@ -62,13 +66,13 @@ class ParentDatasets(Mapping[str, Dataset]):
         return self._opened[key]
 
     def __contains__(self, key: object) -> bool:
-        return key in self._places
+        return key in self._keys
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
+        return iter(self._keys)
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._keys)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_opened": {}}

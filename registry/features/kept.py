@@ -53,7 +53,7 @@ def encode_values(feature: Feature, name: str, values: Values) -> dict[str, Colu
 
 
 def _join(feature: Any, name: str, values: list[Kept]) -> dict[str, Column]:
-    columns = {}
+    columns: dict[str, Column] = {}
     for number, (key, wire) in enumerate(feature.keys(name).items()):
         arrays = [value.arrays[number] for value in values]
         items = np.concatenate(arrays)

@@ -1,0 +1,77 @@
+"""Converting a build: by its name, or by the paths of its shards."""
+
+import pytest
+
+from shardwright import registry
+from shardwright.registry import Bytes, Label, Tensor, Text
+from support.builds import column, problem_of
+
+
+def build_web(count=10, **settings):
+    def examples(count):
+        return [{"n": n, "text": f"page {n}", "title": f"t{n}", "kind": "ab"[n % 2]} for n in range(count)]
+
+    features = {"n": Tensor(), "text": Text(), "title": Text(Bytes()), "kind": Label(["b", "a"])}
+    by_split = {"train": examples(count), "test": examples(2)}
+    problem = problem_of(by_split, "web", features=features, splits={"train": 3, "test": 1})
+    return problem.generate_data(**{"shuffle": False} | settings)
+
+
+def test_any_name_that_load_takes(convert):
+    old = build_web().tag("old")
+    build_web(4)
+    for name, count in {"web": 4, "web@old": 10, f"web@{old.id[:8]}": 10, "web:1.0.0": 4}.items():
+        convert.run(f"dataset:{name}")
+        mine = registry.load("mine")
+        assert (mine.splits, mine.features) == ({"train": count, "test": 2}, old.features)
+
+
+def test_flags_change_the_features(convert):
+    build_web()
+    flags = ["--columns", "text,kind", "--tokenize", "text", "--vocab", "bytes", "--label-names", "kind=a,b"]
+    convert.run("dataset:web", *flags, "--dry-run")
+    assert "nothing was written" in convert.out
+    convert.run("dataset:web", *flags)
+    example = registry.load("mine")["train"][0]
+    assert {name: value.tolist() for name, value in example.items()} == {
+        "text": [*(byte + 2 for byte in b"page 0"), 1],
+        "kind": 0,
+    }
+    convert.run("dataset:web", *flags)
+    assert "current" in convert.out
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_shards_by_path_use_their_manifest(convert, shuffle):
+    web = build_web(shuffle=shuffle)
+    convert.run(f"{web.data_dir}/web-*-of-*")
+    mine = registry.load("mine")
+    assert (mine.features, mine.splits, column(mine)) == (web.features, web.splits, column(web))
+    first, _, last = web.files("train")
+    convert.run(f"train={first}", f"dev={last}")
+    mine = registry.load("mine")
+    for split, file in {"train": first, "dev": last}.items():
+        assert list(registry.read_records(mine.files(split)[0])) == list(registry.read_records(file))
+    assert list(mine.splits) == ["train", "dev"]
+    convert.run(first, "--format", "tfrecord")
+    assert type(registry.load("mine").features["kind"]) is Tensor
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["dataset:wep"], "no build of 'wep'"),
+        (["dataset:web@nothing"], "no build 'web@nothing'"),
+        (["dataset:"], "is a name such as"),
+        (["dataset:web", "dataset:web"], "alone"),
+        (["dataset:web", "--delimiter", ";"], "--delimiter does not apply to a dataset"),
+        (["dataset:web", "--tokenize", "n"], "needs text"),
+        (["dataset:web", "--columns", "txt"], "no feature 'txt'"),
+        (["dataset:web", "--name", "web"], "cannot descend from itself"),
+    ],
+)
+def test_mistakes_are_named(convert, arguments, message):
+    web = build_web()
+    convert.run(*arguments, code=2)
+    assert message in convert.err
+    assert registry.load("web").id == web.id
