@@ -19,7 +19,7 @@ from shardwright.plugins.convert.columns.infer import (
 from shardwright.plugins.convert.columns.media import MEDIA_TYPES, MediaColumns, MediaInfo
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.inputs.files import InputFile
-from shardwright.plugins.convert.rows.block import RowBlock
+from shardwright.plugins.convert.rows.block import RowBlock, check_column_count
 from shardwright.plugins.convert.rows.nesting import FieldPath, enclosing_sequence, structure_error
 from shardwright.plugins.convert.rows.rejects import RejectLog, drop_bad_rows
 from shardwright.registry import DataError, Feature, Label, Tensor, Text, UsageError
@@ -27,7 +27,6 @@ from shardwright.registry.plugin_api import join_truncated
 
 log = logging.getLogger("shardwright")
 PART_SIZE = 16 * 2**20  # The approximate number of input bytes in a part.
-_MAX_COLUMNS = 20_000
 
 
 class ColumnType(NamedTuple):
@@ -104,11 +103,7 @@ class FirstPass:
         self._counts[split] += rows.count
         names = list(rows.columns) if rows.count else []
         self._profiles |= {name: ColumnProfile(name) for name in names if name not in self._profiles}
-        if len(self._profiles) > _MAX_COLUMNS:
-            raise DataError(
-                f"{self._files[-1]} has more than {_MAX_COLUMNS:,} columns. Select some with --columns; "
-                "if an object's keys are data, store it as JSON with --type COLUMN=json."
-            )
+        check_column_count(len(self._profiles), self._files[-1])
         self._add_nesting(rows, names)
         map_columns = self._pool.map if rows.count > 1000 else map
         list(

@@ -12,7 +12,7 @@ from typing import Any
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.formats.flat_json import parse_flat_lines
-from shardwright.plugins.convert.formats.nested import BlockBuilder, flatten_columns, to_columns
+from shardwright.plugins.convert.formats.nested import BlockBuilder, count_columns, flatten_columns, to_columns
 from shardwright.plugins.convert.formats.text_table import (
     TextTable,
     explain_decode_error,
@@ -29,6 +29,7 @@ from shardwright.registry.plugin_api import short_repr
 _SPACE = re.compile(r"[ \t\r\n]*")
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _MAX_DEPTH = 50
+_MAX_CELLS = 2**22  # Rows times columns in a block. Only rows with mostly different keys come near it.
 
 
 class JsonLines(TextTable):
@@ -74,7 +75,10 @@ class _JsonParser:
         if self._may_be_flat and data.endswith(b"\n", 0, used) and (rows := self._parse_with_arrow(data, used, line)):
             return rows, used, rows.count
         lines, used = split_lines(data, is_last, self._origin, line)
-        return (self._make_block(lines, range(line, line + len(lines))), used, len(lines)) if used or is_last else None
+        rows, taken = self._make_block(lines, range(line, line + len(lines)))
+        if rows.is_cut:
+            used = len(data) - len(data.split(b"\n", taken)[-1])
+        return (rows, used, taken) if used or is_last else None
 
     def parse_array(self, data: bytes, line: int, is_last: bool) -> tuple[RowBlock, int, int] | None:
         """Parse the elements of one top-level array."""
@@ -114,7 +118,9 @@ class _JsonParser:
         for start, _ in spans:
             line_numbers.append(line_numbers[-1] + text.count("\n", before, start))
             before = start
-        rows = self._make_block([data[start:end] for start, end in spans], line_numbers[1:])
+        rows, taken = self._make_block([data[start:end] for start, end in spans], line_numbers[1:])
+        if rows.is_cut:
+            done = spans[taken][0]
         return (rows, done, text.count("\n", 0, done)) if done or is_last else None
 
     def _parse_with_arrow(self, data: bytes, used: int, line: int) -> RowBlock | None:
@@ -135,7 +141,8 @@ class _JsonParser:
             content=lambda row: format_row(split(b"\n")[row]),
         )
 
-    def _make_block(self, texts: list[bytes], line_numbers: Sequence[int]) -> RowBlock:
+    def _make_block(self, texts: list[bytes], line_numbers: Sequence[int]) -> tuple[RowBlock, int]:
+        """Return a block of the texts, or of the first ones if it would be too large, and how many those are."""
         objects, kept, rejects, skipped = [], [], [], Counter[str]()
         for index, text in enumerate(texts):
             try:
@@ -149,6 +156,10 @@ class _JsonParser:
                     )
                 else:
                     skipped["blank line"] += 1
+        if count_columns(objects, self._rules, self._origin) * len(objects) > _MAX_CELLS:
+            rows, taken = self._make_block(texts[: kept[len(kept) // 4 + 1]], line_numbers)
+            rows.is_cut = True
+            return rows, taken
 
         def locate(row: int) -> RowLocation:
             return RowLocation(self._origin, "line", line_numbers[kept[row]])
@@ -160,8 +171,8 @@ class _JsonParser:
         if self._rules.nested:
             BlockBuilder(rows, self._rules).add_objects(objects)
         else:
-            rows.columns = flatten_columns(to_columns(objects), self._rules, locate)
-        return rows
+            rows.columns = flatten_columns(to_columns(objects, self._rules), self._rules, locate)
+        return rows, len(texts)
 
     def _parse_object(self, text: bytes) -> dict[str, Any]:
         value = self._decode(text.decode())

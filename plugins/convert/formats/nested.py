@@ -7,14 +7,15 @@ from __future__ import annotations
 
 import base64
 import json
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from types import NoneType
 from typing import Any
 
 from shardwright.plugins.convert.columns.infer import INT64_RANGE, JSON_HINT, depth_error
 from shardwright.plugins.convert.columns.rules import ColumnRules
-from shardwright.plugins.convert.rows.block import Cells, RowBlock, RowLocation, ValueKind
+from shardwright.plugins.convert.rows.block import Cells, RowBlock, RowLocation, ValueKind, check_column_count
 from shardwright.plugins.convert.rows.nesting import FieldPath, column_name
 from shardwright.registry import DataError
 from shardwright.registry.plugin_api import Array, np, pa
@@ -68,6 +69,8 @@ class BlockBuilder:
         """Add Python values. If they come from a typed file, one that fits no feature makes its column irregular."""
         rows, name = self.rows, column_name(path)
         known, bad_rows = set(rows.columns), set(rows.nesting.errors)
+        if values:
+            count_columns([{name: value} for value in values], self.rules, rows.locate(0).file)
         if self.rules.nested:
             self._add_nested(path, values)
         else:
@@ -83,14 +86,14 @@ class BlockBuilder:
 
     def add_objects(self, objects: list[dict[str, Any]]) -> None:
         """Add an object for each row, keeping its nesting."""
-        for key, values in to_columns(objects).items():
+        for key, values in to_columns(objects, self.rules).items():
             self._add_nested((key,), values)
 
     def _add_nested(self, path: FieldPath, values: list[Any]) -> None:
         name, types = column_name(path), set(map(type, values))
         is_opened = self.rules.types.get(name) != "json" and self.rules.needs(name)
         if is_opened and dict in types:
-            for key, inner in to_columns(self._keep_type(dict, path, values)).items():
+            for key, inner in to_columns(self._keep_type(dict, path, values), self.rules, f"{name}/").items():
                 self._add_nested((*path, key), inner)
             return
         if is_opened and list in types:
@@ -134,9 +137,48 @@ def flatten_columns(
     return {name: _to_cells(name, values if rules.is_read(name) else [], locate) for name, values in flat.items()}
 
 
-def to_columns(objects: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    """Transpose a list of dicts into a dict of lists, with None for absent keys."""
-    return {key: [record.get(key) for record in objects] for key in dict.fromkeys(chain.from_iterable(objects))}
+def to_columns(
+    objects: list[dict[str, Any]], rules: ColumnRules | None = None, prefix: str = ""
+) -> dict[str, list[Any]]:
+    """Transpose a list of dicts into a dict of lists, with None for absent keys.
+
+    A key whose column, `prefix` and the key, is not needed by `rules` gets an empty list.
+    """
+    return {
+        key: [record.get(key) for record in objects] if rules is None or rules.needs(f"{prefix}{key}") else []
+        for key in dict.fromkeys(chain.from_iterable(objects))
+    }
+
+
+def count_columns(objects: list[dict[str, Any]], rules: ColumnRules, origin: str) -> int:
+    """Count the columns that objects would fill, and refuse too many. Transposing them would cost rows times that."""
+    count = len(set(_find_columns(objects, rules, "", False)))
+    check_column_count(count, origin)
+    return count
+
+
+def _find_columns(objects: list[dict[str, Any]], rules: ColumnRules, prefix: str, in_list: bool) -> Iterator[str]:
+    """Yield the names of the columns that are read. In a list, a field that is always null makes no column."""
+    fields = defaultdict(list)
+    for record in objects:
+        for key, value in record.items():
+            fields[key].append(value)
+    for key, values in fields.items():
+        if rules.needs(name := f"{prefix}{key}"):
+            inner = [] if rules.types.get(name) == "json" else _find_objects(values)
+            if inner:
+                yield from _find_columns(inner, rules, f"{name}/", in_list or list in map(type, values))
+            elif rules.is_read(name) and (not in_list or any(value is not None for value in values)):
+                yield name
+
+
+def _find_objects(values: list[Any]) -> list[dict[str, Any]]:
+    """Return the objects among the values, and in their lists at any depth."""
+    types = set(map(type, values))
+    found = [value for value in values if type(value) is dict] if dict in types else []
+    if list in types:
+        found += _find_objects(list(chain.from_iterable(value for value in values if type(value) is list)))
+    return found
 
 
 def _flatten(name: str, values: list[Any], rules: ColumnRules, flat: dict[str, list[Any]]) -> None:
@@ -144,9 +186,9 @@ def _flatten(name: str, values: list[Any], rules: ColumnRules, flat: dict[str, l
     types = set(map(type, values))
     if rules.types.get(name) == "json":
         values = [None if value is None else _encode_json(value) for value in values]
-    elif rules.needs(name) and (dict in types or (list in types and _has_objects(values))):
+    elif rules.needs(name) and types & {dict, list} and _find_objects(values):
         fields = [value if type(value) is dict else _extract_fields(value) for value in values]
-        for key, inner in to_columns([record or {} for record in fields]).items():
+        for key, inner in to_columns([record or {} for record in fields], rules, f"{name}/").items():
             _flatten(f"{name}/{key}", inner, rules, flat)
         pairs = zip(values, fields, strict=True)
         values = [value if record is None else _check_leftovers(name, value) for value, record in pairs]
@@ -161,14 +203,6 @@ def _merge_values(first: Any, second: Any) -> Any:
     if first is None:
         return second
     return first if second is None else _InvalidValue("appears twice, as a key and as a nested field")
-
-
-def _has_objects(values: list[Any]) -> bool:
-    while values := list(chain.from_iterable(value for value in values if type(value) is list)):
-        types = set(map(type, values))
-        if dict in types or list not in types:
-            return dict in types
-    return False
 
 
 def _extract_fields(value: Any) -> dict[str, Any] | None:

@@ -80,9 +80,9 @@ def read_blocks(stream: BinaryIO, origin: str, start: TextPosition, parse: Block
         if parsed := parse(data, line, is_last):
             rows, used, lines = parsed
             offset, line, buffer, size = offset + used, line + lines, buffer[used:], BLOCK_SIZE
-            rows.size, rows.end, rows.is_last = used, [offset, line], is_last
+            rows.size, rows.end, rows.is_last = used, [offset, line], is_last and not rows.is_cut
             yield rows
-            if is_last:
+            if rows.is_last:
                 return
         elif (size := size * 2) > MAX_ROW_SIZE:
             raise DataError(

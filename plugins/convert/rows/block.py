@@ -10,9 +10,11 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from shardwright.plugins.convert.rows.nesting import FieldPath, Nesting, enclosing_sequence
+from shardwright.registry import DataError
 from shardwright.registry.plugin_api import Array, np, pa, pc
 
 BLOCK_SIZE = 2 * 2**20  # The approximate number of input bytes in a block.
+_MAX_COLUMNS = 20_000
 
 
 class ValueKind(IntEnum):
@@ -149,6 +151,7 @@ class RowBlock:
     size: int  # The number of input bytes consumed.
     end: Any = None  # A JSON value from which reading can resume after this block, or None if it cannot.
     is_last: bool = False  # Whether this block ends a text file.
+    is_cut: bool = False  # Whether the parser left complete rows for the next block.
     content: Callable[[int], str | None] = lambda row: None  # A row's original text, for the rejects file.
     rejects: list[BadRow] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # Counts of non-rows, such as blank lines.
@@ -172,6 +175,15 @@ class RowBlock:
         if name in self.columns and enclosing_sequence(path or own) == enclosing_sequence(own):
             return self.columns[name]
         return Cells.all_missing(self.nesting.count(path or own, self.count))
+
+
+def check_column_count(count: int, origin: str) -> None:
+    """Raise a DataError if a file has too many columns."""
+    if count > _MAX_COLUMNS:
+        raise DataError(
+            f"{origin} has more than {_MAX_COLUMNS:,} columns. Select some with --columns; "
+            "if an object's keys are data, store it as JSON with --type COLUMN=json."
+        )
 
 
 def to_mask(booleans: pa.Array) -> Array:
