@@ -21,6 +21,7 @@ from shardwright.registry.records.serialize import check_size
 from shardwright.registry.records.values import Values
 
 BATCH_SIZE = 4 * MB
+_COLUMN_SIZE = 24 * 2**10
 _VALUE_SIZE = 32  # What Python takes for a number, and to hold any value.
 _NUMBERS = frozenset({int, float, bool, type(None)})
 
@@ -84,7 +85,7 @@ def batch_examples(examples: Iterable[Any], limit: int | None = None) -> Iterato
         widths.append(width := len(example))
         held += _VALUE_SIZE * width + 1
         left -= 1
-        if held >= BATCH_SIZE:
+        if held >= BATCH_SIZE and held >= _batch_size_for(width):
             rows.check_last_size()
             yield rows.take(), held
             held = 0
@@ -92,6 +93,11 @@ def batch_examples(examples: Iterable[Any], limit: int | None = None) -> Iterato
             break
     if widths:
         yield rows.take(), held
+
+
+def _batch_size_for(columns: int) -> int:
+    """Each column of a batch has a fixed cost, so a wide batch must not have fewer rows than a narrow one."""
+    return min(max(BATCH_SIZE, columns * _COLUMN_SIZE), 16 * BATCH_SIZE)
 
 
 class _RowBuffer(NamedTuple):
@@ -169,7 +175,7 @@ def _split_batch(batch: Batch, files: FileSnapshots) -> Iterator[tuple[Batch, in
         if isinstance(values, list) and _holds_path(values):
             columns[name] = copied
     batch = Batch(columns)
-    step = max(1, len(batch) * BATCH_SIZE // max(size, 1))
+    step = max(1, len(batch) * _batch_size_for(len(columns)) // max(size, 1))
     for start in range(0, len(batch), step):
         piece = batch[start : start + step]
         yield Batch({name: _compact(values) for name, values in piece.columns.items()}), size * len(piece) // len(batch)
