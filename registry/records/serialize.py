@@ -16,7 +16,6 @@ from shardwright.registry.records.columns import (
     contents,
     for_each_size,
     kind_of,
-    offsets_of,
     sizes,
     unpack,
 )
@@ -64,16 +63,15 @@ def _payloads(values: Column) -> Binaries:
     if kind == "float":
         return binaries(np.ascontiguousarray(items.to_numpy(), "<f4"), offsets * 4)
     if kind == "int64":
-        data, item_offsets = _varints(items.to_numpy())
-    else:
-        items = items.cast(pa.large_binary())
-        check_size(int(sizes(items).max(initial=0)))  # Before the copy below.
-        data, item_offsets = contents(concatenate(for_each_size(sizes(items), _field_header), items))
+        return _varints(items.to_numpy(), offsets)
+    items = items.cast(pa.large_binary())
+    check_size(int(sizes(items).max(initial=0)))  # Before the copy below.
+    data, item_offsets = contents(concatenate(for_each_size(sizes(items), _field_header), items))
     return binaries(data, item_offsets[offsets])
 
 
-def _varints(numbers: Array) -> tuple[Array, Array]:
-    """All the numbers' varints end to end, and where each starts."""
+def _varints(numbers: Array, offsets: Array) -> Binaries:
+    """The varints of each row's numbers, end to end."""
     rest: Array
     if numbers.min(initial=0) < 0:
         rest = numbers.astype(np.int64).view(np.uint64)
@@ -82,14 +80,13 @@ def _varints(numbers: Array) -> tuple[Array, Array]:
     width = len(_varint(int(rest.max(initial=0))))
     groups = np.empty((len(rest), width), np.uint8)
     used = np.ones((len(rest), width), bool)
-    lengths = np.ones(len(rest), np.uint8)
     for place in range(width - 1):
         low, rest = rest.astype(np.uint8) & 127, rest >> 7
         used[:, place + 1] = more = rest != 0
         groups[:, place] = low | (more.view(np.uint8) * 128)
-        lengths += more
     groups[:, -1] = rest
-    return np.compress(used.reshape(-1), groups.reshape(-1)), offsets_of(lengths)
+    kept = np.flatnonzero(used)
+    return binaries(groups.take(kept, mode="clip"), kept.searchsorted(offsets * width))
 
 
 def _varint(number: int) -> bytes:
