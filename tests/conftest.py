@@ -13,7 +13,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"shared", "bucket"} & set(item.fixturenames):
+        if {"shared", "bucket", "smollm2", "with_transformers"} & set(item.fixturenames):
             item.add_marker("full")
 
 
@@ -35,3 +35,21 @@ def shared():
     if not folder:
         pytest.skip("SHARDWRIGHT_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def smollm2():
+    """The folder of a real chat model's tokenizer, in Hugging Face's cache."""
+    from huggingface_hub import snapshot_download
+
+    files = ["config.json", "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json"]
+    return Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=files))
+
+
+@pytest.fixture(scope="session")
+def with_transformers():
+    """The environment of a process that has transformers, and with it tokenizers 0.23."""
+    folder = os.environ.get("SHARDWRIGHT_TEST_TRANSFORMERS")
+    if not folder:
+        pytest.skip("SHARDWRIGHT_TEST_TRANSFORMERS is not set")
+    return {"PYTHONPATH": folder, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}

@@ -34,6 +34,8 @@ def test_the_examples_run(page, tmp_path, request):
         for file in (data / "fashion_mnist").iterdir():
             shutil.copyfile(file, mirror / f"fashion-{file.name}")
         environment |= {"SHARDWRIGHT_MIRROR": str(mirror), "SHARDWRIGHT_TRUST_LOCAL": "1"}
+    if "<!-- needs: a chat model" in text_of(page):
+        request.getfixturevalue("smollm2")
     (folder := tmp_path / "work").mkdir()
     assert subprocess.call([sys.executable, run_page.__file__, page], cwd=folder, env=environment) == 0
 

@@ -79,8 +79,24 @@ def _columns_flag(name: str, metavar: str, text: str) -> Callable[[_F], _F]:
     metavar="[COLUMN=]FILE",
     multiple=True,
     callback=_parse_vocabs,
-    help='An existing vocabulary file, or "bytes".',
+    help='An existing vocabulary file, a Hugging Face model\'s folder, hf:NAME[@REVISION], or "bytes".',
 )
+@click.option("--eos", metavar="TOKEN", help="The token that ends each text. [default: the vocabulary's]")
+@click.option(
+    "--bos",
+    metavar="[TOKEN]",
+    is_flag=False,
+    flag_value="",
+    callback=lambda context, flag, token: token == "" or token,
+    help="Begin each text with the vocabulary's BOS, or with this token.",
+)
+@click.option(
+    "--special-tokens",
+    type=click.Choice(["text", "parse"]),
+    help="Keep a control token that is typed in a text as text, or store its id. [default: parse; in a chat, text]",
+)
+@_columns_flag("--chat", "COLUMN", "Store a column of messages as a chat model's ids, with a loss mask.")
+@click.option("--train-on", type=click.Choice(["all", "last"]), help="chat: the assistant's turns to train on.")
 @click.option(
     "--type",
     "types",

@@ -29,18 +29,22 @@ from shardwright.registry.sources import Fetcher
 log = logging.getLogger("shardwright")
 _INPUT_PER_SHARD = 128 * 2**20
 # Options that version 0.1 did not have. At their defaults they are not hashed, so that its builds stay current.
-_ADDED_OPTIONS = ("classes", "masks", "sample_rate", "label_names", "nested", "unlabelled")
+_ADDED_OPTIONS = (
+    *("classes", "masks", "sample_rate", "label_names", "nested", "unlabelled"),
+    *("eos", "bos", "special_tokens", "chat", "train_on"),
+)
 
 
 class _BuildState:
     """What one build has learned about its input. Copies of the problem share it; it is not pickled or hashed."""
 
-    __slots__ = ("findings", "ignored", "inputs", "shards")
+    __slots__ = ("findings", "ignored", "inputs", "models", "shards")
 
     def __init__(self) -> None:
         self.inputs: list[InputFile] = []
         self.ignored: list[InputFile] = []
         self.shards = {"train": 1}
+        self.models: dict[str, str] = {}  # The zip of each model that is a vocabulary.
         self.findings: Findings | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from functools import partial
 from itertools import islice
-from typing import Any, BinaryIO, ClassVar
+from typing import Any, BinaryIO, ClassVar, Literal
 
 from shardwright.plugins.convert.columns.cast import to_column_type
+from shardwright.plugins.convert.columns.chats import TOOLS, ChatChecks
 from shardwright.plugins.convert.columns.images import ImageResolver, Resize
 from shardwright.plugins.convert.columns.infer import NO_LABEL
 from shardwright.plugins.convert.columns.media import MEDIA_BY_SUFFIX, MEDIA_TYPES, MediaColumns
 from shardwright.plugins.convert.columns.rules import ColumnRules
+from shardwright.plugins.convert.columns.tokens import TokenOptions
 from shardwright.plugins.convert.converter import Converter
 from shardwright.plugins.convert.first_pass import ColumnType, Findings, FirstPass
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile, as_list
 from shardwright.plugins.convert.rows.block import RowBlock
 from shardwright.plugins.convert.rows.nesting import FieldPath, nest_features
 from shardwright.plugins.convert.rows.rejects import BAD_ROW, RejectLog, drop_bad_rows
-from shardwright.registry import Batch, Bytes, Context, DataError, Examples, Feature, Source, Subwords, Text, UsageError
-from shardwright.registry.plugin_api import np, progress, storage
-from shardwright.registry.sources import is_sequential
-from shardwright.registry.vocab import Vocab, vocab_for_file
+from shardwright.registry import Batch, Chat, Context, DataError, Examples, Feature, Source, UsageError
+from shardwright.registry.plugin_api import np, progress
+from shardwright.registry.sources import Fetcher, is_sequential
+from shardwright.registry.vocab import load_encoder
 
 log = logging.getLogger("shardwright")
 _IMAGE_BATCH_SIZE = 16
@@ -50,6 +52,11 @@ class Table(Converter):
     tokenize: list[str] = []
     vocab_size: int = 2**15
     vocab: str | dict[str, str] = {}  # One file for all tokenized columns, or one per column with "" as the default.
+    eos: str | None = None
+    bos: bool | str = False  # A string names the token, where the vocabulary does not.
+    special_tokens: Literal["text", "parse"] | None = None
+    chat: list[str] = []
+    train_on: Literal["all", "last"] = "all"
     types: dict[str, str] = {}
     missing: list[str] = []
     image_dir: str | None = None
@@ -71,28 +78,36 @@ class Table(Converter):
 
     def rules(self, inputs: list[InputFile]) -> ColumnRules:
         """Collect and validate the column options."""
-        tokenized = list(dict.fromkeys([*as_list(self.tokenize), *filter(None, self._vocab_files)]))
+        chats = list(dict.fromkeys(as_list(self.chat)))
+        if both := [name for name in chats if name in as_list(self.tokenize)]:
+            raise UsageError(f"{both[0]!r} is given to both --chat and --tokenize. --chat tokenizes it already.")
+        tokenized = list(dict.fromkeys([*chats, *as_list(self.tokenize), *filter(None, self._vocab_files)]))
         if not tokenized and (self._vocab_files or self.vocab_size != Table.vocab_size):
-            raise UsageError("A vocabulary needs a column to encode. Specify one with --tokenize COLUMN.")
+            raise UsageError("A vocabulary needs a column to encode. Specify one with --tokenize COLUMN or --chat.")
         labels = list(dict.fromkeys([*as_list(self.label), *self.label_names]))
         return ColumnRules(
             as_list(self.columns),
             labels,
             tokenized,
-            dict(self.types),
+            dict.fromkeys([*chats, TOOLS] if chats else [], "json") | dict(self.types),
             as_list(self.missing),
             self.holdout_key,
             nested=self._can_nest and self.option_values().get("nested", False),
             unlabelled=as_list(self.unlabelled),
             label_names=dict(self.label_names),
             skips_bad_rows=self.on_error == "skip",
+            chats=chats,
         )
+
+    def before_build(self, fetcher: Fetcher) -> None:
+        """Also gather the files of each model that is given as a vocabulary."""
+        super().before_build(fetcher)
+        self._build.models = self._token_options.gather_models(fetcher)
 
     @property
     def sources(self) -> dict[str, Source]:
         """The input paths and the vocabulary files, so that a change to either triggers a rebuild."""
-        files = sorted(set(self._vocab_files.values()) - {"bytes"})
-        return super().sources | {f"vocabulary {number}": Source(path=file) for number, file in enumerate(files, 1)}
+        return super().sources | self._token_options.make_sources(self._build.models)
 
     def linked_sources(self, context: Context) -> dict[str, Source]:
         """Return the media files that cells refer to, so that a change to one triggers a rebuild."""
@@ -121,14 +136,17 @@ class Table(Converter):
         rules, as_json, told = self.rules(inputs).with_filter_keys(context.filter_keys), list[str](), set[str]()
         if rules.unlabelled and not rules.labels:
             raise UsageError("--unlabelled needs a label. Specify one with --label COLUMN.")
-        vocabs = make_vocabs(rules.tokenized, self._vocab_files, self.vocab_size, context.name)
+        tokenized = self._token_options.make_features(rules.tokenized, rules.chats, context.name)
+        rules = rules.with_chat_checks(self._load_chat_checks(rules, context, not rejects.is_listed))
         while True:
             try:
                 found = self._run_first_pass(inputs, context, rules.with_json(as_json), rejects, told)
                 break
             except _IrregularColumns as irregular:
                 as_json += irregular.args
-        features: dict[str, Feature] = found.features | {name: Text(vocab) for name, vocab in vocabs.items()}
+        if rules.chats and "system" in found.features:
+            log.warning("The column 'system' is not part of the conversations. To train with it, make it a message.")
+        features: dict[str, Feature] = {**found.features, **tokenized}
         stored = list(features)
         if rules.nested:
             features = nest_features({found.paths.get(name, (name,)): feature for name, feature in features.items()})
@@ -172,9 +190,13 @@ class Table(Converter):
         """Run the second pass over one part: read its rows again, cast them, and yield batches."""
         part = context.part
         columns = {name: ColumnType(*fields) for name, fields in part["columns"].items()}
+        chats = ChatChecks()
         for span in part["spans"]:
             unit, count = [InputFile(*fields) for fields in span["unit"]], 0
             rules = self.rules(unit).with_filter_keys(context.filter_keys).with_json(part["as_json"])
+            if part["has_rejects"]:
+                chats = chats or self._load_chat_checks(rules, context)
+                rules = rules.with_chat_checks(chats)
             for rows in map(rules.apply, self._read_blocks(unit, span["start"], context, rules)):
                 if part["has_rejects"]:
                     self._media(rules).check(rows)
@@ -216,18 +238,22 @@ class Table(Converter):
     def _vocab_files(self) -> dict[str, str]:
         return dict(self.vocab) if isinstance(self.vocab, dict) else {"": self.vocab}
 
+    @property
+    def _token_options(self) -> TokenOptions:
+        return TokenOptions(self._vocab_files, self.vocab_size, self.eos, self.bos, self.special_tokens, self.train_on)
 
-def make_vocabs(columns: list[str], given: dict[str, str], size: int, stem: str) -> dict[str, Vocab]:
-    """Return each column's vocabulary: the file given for it or for "", or else subwords to be trained."""
-    files = {name: given.get(name, given.get("")) for name in columns}
-    distinct = list(dict.fromkeys(files.values()))
-    vocabs: dict[str | None, Vocab] = {None: Subwords(size), "bytes": Bytes()}
-    for number, file in enumerate(distinct, 1):
-        if file and file not in vocabs:
-            vocab = vocab_for_file(storage.normalize(file))
-            own_name = vocab.file_name(f"{stem}.{number}") if len(distinct) > 1 else None
-            vocabs[file] = dataclasses.replace(vocab, filename=own_name)
-    return {name: vocabs[file] for name, file in files.items()}
+    def _load_chat_checks(self, rules: ColumnRules, context: Context, is_dry_run: bool = False) -> ChatChecks:
+        """Return the check of each column of conversations."""
+        # Encoding proves each mask anyway, so that is only done twice where a bad row must be known beforehand.
+        find_turns = rules.skips_bad_rows or is_dry_run
+        options, checks = self._token_options, ChatChecks()
+        features = options.make_features(rules.tokenized, rules.chats, context.name) if rules.chats else {}
+        for name, feature in features.items():
+            if isinstance(feature, Chat):
+                files = context.files[options.source_names[str(options.file_of(name))]]
+                loaded = feature.using(load_encoder(feature.vocab, files.path))
+                checks[name] = partial(loaded.check, find_turns=find_turns)
+        return checks
 
 
 def _make_batches(

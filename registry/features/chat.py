@@ -28,6 +28,8 @@ from shardwright.registry.vocab.conversation import parse_conversation
 if TYPE_CHECKING:
     from shardwright.registry.vocab.chat_encoder import ChatEncoder
 
+_NO_TOOLS = "the tools are left out, since the model's chat template has no place for them."
+
 
 @dataclass(frozen=True)
 class Chat(VocabFeature):
@@ -82,30 +84,41 @@ class Chat(VocabFeature):
         """Return NAME/ids and NAME/loss_mask."""
         return self._parts.keys(name)
 
-    def check(self, conversation: Any) -> None:
-        """Raise DataError if a conversation is malformed, or the template refuses it. Nothing is tokenized."""
-        _load_chat_encoder(self.loaded).render(parse_conversation(conversation))
+    def check(self, conversation: Any, find_turns: bool = True) -> None:
+        """Raise DataError if a conversation is malformed, or the template refuses it. Nothing is tokenized.
+
+        `find_turns` also checks that the mask can be proven right, which takes a few times as long.
+        """
+        _load_chat_encoder(self.loaded).check(parse_conversation(conversation), find_turns)
 
     def encode(self, name: str, values: Values) -> dict[str, Column]:
         """Render and tokenize each conversation. A value that was read from a Chat is stored as it is."""
-        rows = [value if _is_encoded(value) else self._encode_one(name, value) for value in as_list(values)]
-        if any(len(set(map(len, row.values()))) > 1 for row in rows):
-            raise DataError("expected one value of 'loss_mask' for each id")
-        if not rows or any(row.keys() != self._parts.features.keys() for row in rows):
+        rows = as_list(values)
+        parts, offsets = self._tokenize(name, [row for row in rows if not _is_encoded(row)])
+        if len(offsets) - 1 < len(rows):
+            new = ({part: parts[part][start:end] for part in parts} for start, end in pairwise(offsets))
+            rows = [row if _is_encoded(row) else next(new) for row in rows]
+            if any(len(set(map(len, row.values()))) > 1 for row in rows):
+                raise DataError("expected one value of 'loss_mask' for each id")
             return self._parts.encode(name, rows)
-        offsets, columns = offsets_of([len(row["ids"]) for row in rows]), dict[str, Column]()
+        columns: dict[str, Column] = {}
         for part, feature in self._parts.features.items():
-            columns |= feature.encode(f"{name}/{part}", column(np.concatenate([row[part] for row in rows]), offsets))
+            columns |= feature.encode(f"{name}/{part}", column(parts[part], offsets))
         return columns
 
-    def _encode_one(self, name: str, value: Any) -> dict[str, Array]:
-        encoder, conversation = _load_chat_encoder(self.loaded), parse_conversation(value)
-        if conversation.tools and not encoder.takes_tools:
-            report_change(name, "the tools are left out, since the model's chat template has no place for them.")
-        ids, mask = encoder.encode(conversation, last_only=self.train_on == "last")
-        if not self.packed:
-            return {"ids": ids, "loss_mask": mask}
-        return {"ids": ids, "loss_mask": mask, "segment_ids": np.ones_like(ids), "positions": np.arange(len(ids))}
+    def _tokenize(self, name: str, values: list[Any]) -> tuple[dict[str, Array], Array]:
+        """Return each part's values for all conversations, and each conversation's offset in them."""
+        if not values:  # Values that are encoded already need no model.
+            return dict.fromkeys(self._parts.features, np.empty(0, np.int64)), offsets_of([])
+        encoder, conversations = _load_chat_encoder(self.loaded), list(map(parse_conversation, values))
+        if not encoder.takes_tools:
+            report_change(name, _NO_TOOLS, sum(bool(conversation.tools) for conversation in conversations))
+        ids, mask, offsets = encoder.encode(conversations, last_only=self.train_on == "last")
+        parts = {"ids": ids, "loss_mask": mask}
+        if self.packed:
+            positions = np.arange(len(ids)) - np.repeat(offsets[:-1], np.diff(offsets))
+            parts |= {"segment_ids": np.ones_like(ids), "positions": positions}
+        return parts, offsets
 
     def read(self, name: str, stored: Stored) -> Any:
         """Return a dict of arrays, with one value for each id."""

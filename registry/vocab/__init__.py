@@ -13,6 +13,7 @@ from shardwright.registry.vocab.files import (
 )
 from shardwright.registry.vocab.huggingface import HuggingFace
 from shardwright.registry.vocab.learner import SubwordLearner
+from shardwright.registry.vocab.model_files import is_model
 from shardwright.registry.vocab.pretrained import SentencePiece
 from shardwright.registry.vocab.runs import join_runs, split_runs
 from shardwright.registry.vocab.subword_encoder import SubwordEncoder
@@ -36,6 +37,7 @@ __all__ = [
     "VocabOf",
     "embedding_matrix",
     "get_or_generate_vocab",
+    "is_model",
     "join_runs",
     "learn_vocab",
     "load_embeddings",

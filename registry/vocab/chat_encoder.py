@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 
 from shardwright.registry._util.lazy import np
 from shardwright.registry.errors import UsageError
-from shardwright.registry.records.columns import Array, contents
+from shardwright.registry.records.columns import Array, contents, offsets_of
 from shardwright.registry.vocab.base import Encoder
 from shardwright.registry.vocab.chat_template import ChatTemplate, Rendering, Unprovable
 from shardwright.registry.vocab.conversation import Conversation
@@ -37,28 +38,40 @@ class ChatEncoder:
             for name in sources.keys() & {"default", "tool_use"}
         }
 
-    def render(self, conversation: Conversation) -> Rendering:
-        """Render a conversation, and find its assistant turns."""
-        name = "tool_use" if conversation.tools and "tool_use" in self._templates else "default"
-        rendering = self._templates[name].render(*conversation)
-        return rendering._replace(typed=[]) if self._encoder.special_tokens == "parse" else rendering
+    def check(self, conversation: Conversation, find_turns: bool) -> None:
+        """Raise DataError if the template refuses a conversation or, with `find_turns`, its mask cannot be proven."""
+        template = self._choose_template(conversation)
+        (template.render if find_turns else template.run)(*conversation)
 
-    def encode(self, conversation: Conversation, last_only: bool = False) -> tuple[Array, Array]:
-        """Return the ids, and a mask that is true for each token that overlaps an assistant turn."""
-        rendering = self.render(conversation)
-        ids = self._tokenize(rendering)
+    def encode(self, conversations: Sequence[Conversation], last_only: bool = False) -> tuple[Array, Array, Array]:
+        """Return all ids, a mask of those that overlap an assistant turn, and each conversation's offset in both."""
+        renderings = list(map(self._render, conversations))
+        rows = list(map(self._tokenize, renderings))
+        ids, row_offsets = np.concatenate([np.empty(0, np.int64), *rows]), offsets_of(list(map(len, rows)))
         data, offsets = contents(self._encoder.token_bytes.take(ids))
-        text, spelled = rendering.text, data.tobytes()
-        edges = [edge for turn in rendering.turns[-1 if last_only else 0 :] for edge in turn]
-        if spelled != text.encode():  # The tokenizer has normalized the text, or added spaces.
-            edges = self._align(rendering, ids, spelled, offsets, edges)
-        elif not text.isascii():
-            edges = [len(text[:edge].encode()) for edge in edges]
+        edges: list[int] = []  # Where each turn starts and ends in `data`.
+        for rendering, (first, end) in zip(renderings, pairwise(row_offsets.tolist()), strict=True):
+            start, text = int(offsets[first]), rendering.text
+            spelled = data[start : offsets[end]].tobytes()
+            own = [edge for turn in rendering.turns[-1 if last_only else 0 :] for edge in turn]
+            if spelled != text.encode():  # The tokenizer has normalized the text, or added spaces.
+                own = self._align(rendering, ids[first:end], spelled, offsets[first : end + 1] - start, own)
+            elif not text.isascii():
+                own = [len(text[:edge].encode()) for edge in own]
+            edges += [start + edge for edge in own]
         mask = np.zeros(len(ids), bool)
         firsts, ends = offsets.searchsorted(edges[::2], "right") - 1, offsets.searchsorted(edges[1::2], "left")
         for first, end, start, stop in zip(firsts.tolist(), ends.tolist(), edges[::2], edges[1::2], strict=True):
-            mask[first:end] |= start < stop
-        return ids, mask
+            if start < stop:
+                mask[first:end] = True
+        return ids, mask, row_offsets
+
+    def _choose_template(self, conversation: Conversation) -> ChatTemplate:
+        return self._templates["tool_use" if conversation.tools and "tool_use" in self._templates else "default"]
+
+    def _render(self, conversation: Conversation) -> Rendering:
+        rendering = self._choose_template(conversation).render(*conversation)
+        return rendering._replace(typed=[]) if self._encoder.special_tokens == "parse" else rendering
 
     def _tokenize(self, rendering: Rendering) -> Array:
         """Where a message has a control token, spell out its stretch between the template's own control tokens."""

@@ -11,11 +11,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from jinja2 import TemplateError, ext, nodes, sandbox
+from jinja2 import TemplateError, ext, nodes, runtime, sandbox
 
 from shardwright.registry.errors import DataError, UsageError
 from shardwright.registry.vocab.conversation import Message
@@ -25,6 +26,8 @@ _ANCHOR, _ANCHOR_END, _TYPED = "\ufdd0", "\ufdd1", "\ufdd2"
 _MARK = re.compile(f"{_ANCHOR}(\\d+){_ANCHOR_END}|{_TYPED}")
 _TODAY = datetime(2024, 7, 26)  # The date that Llama 3's templates give when they have no clock.
 _LONGEST_PRODUCT = 2**20
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+_LOOP_ATTRIBUTES = frozenset({"first", "last", "index", "index0"})
 _PROBE = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
 
 
@@ -63,20 +66,21 @@ class ChatTemplate:
 
     def render(self, messages: Sequence[Message], tools: Any = None) -> Rendering:
         """Render a conversation, and find its assistant turns."""
-        text = self._run(messages, tools)
+        text = self.run(messages, tools)
         if _ANCHOR in text or _ANCHOR_END in text or _TYPED in text:
             raise DataError("the conversation has the Unicode noncharacters U+FDD0 to U+FDD2; remove them")
         tools, plain = self._mark_typed(tools), self._mark_typed(messages)
         for anchor_blanks in (True, False):  # Some templates test whether a message has content.
             anchored = [_add_anchor(message, number, anchor_blanks) for number, message in enumerate(plain)]
-            if (marked := _read_marks(self._run(anchored, tools))).text == text:
+            if (marked := _read_marks(self.run(anchored, tools))).text == text:
                 break
         else:
             raise Unprovable("what it writes around a message depends on how that message ends")
         assistants = [n for n, one in enumerate(messages) if one["role"] == "assistant" and one.get("weight", 1)]
         return Rendering(text, [self._find_turn(marked, anchored, tools, n) for n in assistants], marked.typed)
 
-    def _run(self, messages: Sequence[Message], tools: Any, prompt: bool = False) -> str:
+    def run(self, messages: Sequence[Message], tools: Any, prompt: bool = False) -> str:
+        """Return the template's output; with `prompt`, that for asking the model to answer."""
         variables = {**self._constants, "messages": messages, "tools": tools, "add_generation_prompt": prompt}
         try:  # What Template.render does, without copying the globals each time.
             return "".join(self._template.root_render_func(self._template.new_context(variables, shared=True)))
@@ -87,6 +91,9 @@ class ChatTemplate:
         if isinstance(value, str):
             return self._controls.sub(_TYPED + r"\g<0>", value) if self._controls.search(value) else value
         if isinstance(value, dict):
+            with suppress(TypeError):  # Most messages are only strings, which one search can clear.
+                if not self._controls.search("".join([*value, *value.values()])):
+                    return value
             return {self._mark_typed(key): self._mark_typed(item) for key, item in value.items()}
         return list(map(self._mark_typed, value)) if isinstance(value, list | tuple) else value
 
@@ -117,7 +124,7 @@ class ChatTemplate:
     def _find_start(self, marked: _Marked, messages: Sequence[Message], tools: Any, number: int) -> int:
         """Find the end of the turn's prompt, by the text that follows the prompt's last anchor."""
         # Each prompt is rendered, since how it ends may depend on any earlier message, such as one that says /no_think.
-        before, anchor, ending = self._run(messages[:number], tools, prompt=True).rpartition(_ANCHOR_END)
+        before, anchor, ending = self.run(messages[:number], tools, prompt=True).rpartition(_ANCHOR_END)
         places = marked.anchors.get(int(before[before.rindex(_ANCHOR) + 1 :])) if anchor else [0]
         ending = ending.replace(_TYPED, "")
         if not places or not marked.text.startswith(ending, places[-1]):
@@ -128,7 +135,7 @@ class ChatTemplate:
 
     def _find_first_start(self, marked: _Marked) -> int:
         """A conversation that the assistant opens has no prompt to render, so look for the assistant's header."""
-        question, prompt = self._run(_PROBE[:1], None), self._run(_PROBE[:1], None, prompt=True)
+        question, prompt = self.run(_PROBE[:1], None), self.run(_PROBE[:1], None, prompt=True)
         header = prompt.removeprefix(question)
         if header in ("", prompt) or 0 not in marked.anchors or marked.text.count(header, 0, marked.anchors[0][0]) != 1:
             raise Unprovable("the assistant speaks first, and no header shows where")
@@ -137,16 +144,16 @@ class ChatTemplate:
     @cached_property
     def _has_unprompted_header(self) -> bool:
         """Whether the template ignores `add_generation_prompt`, and yet writes something before an answer."""
-        question = self._run(_PROBE[:1], None)
-        if question != self._run(_PROBE[:1], None, prompt=True):
+        question = self.run(_PROBE[:1], None)
+        if question != self.run(_PROBE[:1], None, prompt=True):
             return False
-        answered = self._run([_PROBE[0], _PROBE[1] | {"content": _ANCHOR}], None)
+        answered = self.run([_PROBE[0], _PROBE[1] | {"content": _ANCHOR}], None)
         return _ANCHOR in answered and answered.partition(_ANCHOR)[0].strip() != question.strip()
 
     @cached_property
     def _end_of_turn(self) -> str | None:
         """The first control token after an assistant's last words."""
-        probe = _read_marks(self._run([_add_anchor(message, n, True) for n, message in enumerate(_PROBE)], None))
+        probe = _read_marks(self.run([_add_anchor(message, n, True) for n, message in enumerate(_PROBE)], None))
         if 1 not in probe.anchors:
             raise Unprovable("it leaves out the assistant's words")
         found = self._controls.search(probe.text, probe.anchors[1][-1])
@@ -196,6 +203,14 @@ class _Sandbox(sandbox.ImmutableSandboxedEnvironment):
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[ext.loopcontrols, _GenerationTag])
         self.filters["tojson"] = _to_json
         self.globals.update(raise_exception=_raise, strftime_now=_TODAY.strftime)
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # The sandbox's checks would take half of the time, and a dict's items and a loop's counters need none.
+        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if type(obj) is runtime.LoopContext and attribute in _LOOP_ATTRIBUTES:
+            return getattr(obj, attribute)
+        return super().getattr(obj, attribute)
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
         sizes = [len(side) if hasattr(side, "__len__") else abs(side) for side in (left, right)]

@@ -40,8 +40,8 @@ def parse_conversation(value: Any) -> Conversation:
 
 
 def _load(value: Any) -> Any:
-    try:
-        return json.loads(value) if isinstance(value, str) else value
+    try:  # A column of JSON text that is itself written as JSON is quoted twice.
+        return _load(json.loads(value)) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return value
 

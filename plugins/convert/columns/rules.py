@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from shardwright.plugins.convert.columns.cast import flag_errors, mark_missing, to_numbers, to_text
+from shardwright.plugins.convert.columns.chats import TOOLS, ChatChecks, add_tools, check_chats, has_messages
 from shardwright.plugins.convert.columns.infer import NO_LABEL
 from shardwright.plugins.convert.columns.media import MEDIA_TYPES
 from shardwright.plugins.convert.rows.block import Cells, RowBlock, find_blanks, to_mask
@@ -38,6 +39,8 @@ class ColumnRules:
     label_names: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     skips_bad_rows: bool = False
     filter_keys: Sequence[str] = ()  # Like `key`, these are read even if they are not selected.
+    chats: Sequence[str] = ()  # The tokenized columns that hold conversations.
+    chat_checks: ChatChecks = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, type_name in self.types.items():
@@ -66,6 +69,10 @@ class ColumnRules:
         """Also read these columns, for the build's filters."""
         return dataclasses.replace(self, filter_keys=names)
 
+    def with_chat_checks(self, checks: ChatChecks) -> ColumnRules:
+        """Make a bad row of each conversation that its check refuses. That is slow, so it is not the default."""
+        return dataclasses.replace(self, chat_checks=checks)
+
     def allows_json(self, name: str) -> bool:
         """Return whether an irregular column may become JSON: no option refers to it, and its rows are not skipped."""
         is_named = any(_is_within(other, name) for other in [*self.labels, *self.tokenized, *self.types])
@@ -81,6 +88,8 @@ class ColumnRules:
 
     def is_stored(self, name: str) -> bool:
         """Return whether a column becomes a feature."""
+        if self._is_tools(name) and name not in self.selected + self.tokenized:
+            return False
         return (
             not self.selected
             or name in self.labels + self.tokenized
@@ -88,8 +97,12 @@ class ColumnRules:
         )
 
     def is_read(self, name: str) -> bool:
-        """Return whether a column is stored, or is the key of the holdout or of a filter."""
-        return self.is_stored(name) or name == self.key or name in self.filter_keys
+        """Return whether a column is stored, is part of a chat, or is the key of the holdout or of a filter."""
+        return self.is_stored(name) or name == self.key or name in self.filter_keys or self._is_tools(name)
+
+    def _is_tools(self, name: str) -> bool:
+        """Return whether this is the column, which need not exist, that goes into each conversation."""
+        return name == TOOLS and bool(self.chats)
 
     def needs(self, field: str) -> bool:
         """Return whether a field, or any field nested in it, is read."""
@@ -106,7 +119,7 @@ class ColumnRules:
     def check_names(self, known: Iterable[str], files: Sequence[str]) -> None:
         """Raise a UsageError if an option names a column that is not among `known`."""
         known, where = list(known), files[0] if len(files) == 1 else "The input"
-        for name in [*self._mentioned, *self.types]:
+        for name in [*self._mentioned, *(name for name in self.types if not self._is_tools(name))]:
             is_whole_feature = self.nested and name in self.filter_keys and "/" not in name and self.is_stored(name)
             may_be_object = is_whole_feature if name in self.filter_keys else name in self.selected
             if name not in known and not (may_be_object and any(_is_within(other, name) for other in known)):
@@ -122,12 +135,20 @@ class ColumnRules:
                 columns[name] = self._require_values(name, columns[name])
             elif self.is_read(name):
                 columns[name] = self._explain_absence(name, rows)
+        for name in self.chats if TOOLS in columns else ():
+            columns[name] = add_tools(columns[name], columns[TOOLS])
+        columns |= {name: check_chats(columns[name], check) for name, check in self.chat_checks.items()}
         return dataclasses.replace(rows, columns=columns)
 
     def _explain_absence(self, name: str, rows: RowBlock) -> Cells:
         """Return the cells of a required column that a block lacks."""
         cells, fields = rows.get(name), [other for other in rows.columns if other.startswith(name + "/")]
         reason = f"is missing.{did_you_mean(name, rows.columns)}".rstrip(".")
+        if name in self.tokenized and has_messages(name, fields):
+            raise UsageError(
+                f"{name!r} holds conversations. Pass --chat {name} --vocab MODEL in place of --tokenize, or "
+                f"--type {name}=json to tokenize their JSON text."
+            )
         if fields:
             reason = f"holds objects, not single values. Name one of its fields: {join_truncated(fields)}"
             if name in self.tokenized:

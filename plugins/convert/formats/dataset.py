@@ -6,11 +6,13 @@ import dataclasses
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
-from shardwright.plugins.convert.table import Table, make_vocabs
+from shardwright.plugins.convert.columns.tokens import TokenOptions
+from shardwright.plugins.convert.table import Table
 from shardwright.registry import Dataset, Derived, Error, Feature, Label, Source, Text, UsageError, plugin_api
 from shardwright.registry.plugin_api import did_you_mean, join_truncated, storage
+from shardwright.registry.sources import Fetcher
 
 log = logging.getLogger("shardwright")
 PREFIX = "dataset:"
@@ -24,12 +26,24 @@ class ConvertedDataset(Derived):
     tokenize: list[str] = []
     vocab_size: int = Table.vocab_size
     vocab: dict[str, str] = {}
+    eos: str | None = None
+    bos: bool | str = False
+    special_tokens: Literal["text", "parse"] | None = None
     shards: dict[str, list[str]] = {}  # The parent's files that each split is made from, unless those are all.
 
     def __init__(self, parent: Source, **options: Any) -> None:
         super().__init__(**options)
-        files = enumerate(sorted(set(self.vocab.values()) - {"bytes"}), 1)
-        vars(self)["sources"] = {"parent": parent} | {f"vocabulary {n}": Source(path=file) for n, file in files}
+        vars(self)["sources"] = {"parent": parent}
+
+    def before_build(self, fetcher: Fetcher) -> None:
+        """Add the vocabularies to the sources."""
+        super().before_build(fetcher)
+        options = self._token_options
+        vars(self)["sources"] = {**self.sources, **options.make_sources(options.gather_models(fetcher))}
+
+    @property
+    def _token_options(self) -> TokenOptions:
+        return TokenOptions(self.vocab, self.vocab_size, self.eos, self.bos, self.special_tokens)
 
     @property
     def _shard_files(self) -> dict[str, list[str]]:  # type: ignore[override]
@@ -47,10 +61,10 @@ class ConvertedDataset(Derived):
         changes: dict[str, Feature | None] = {c: None for c in features if self.columns and c not in self.columns}
         if left_out := [column for column in named if column in changes]:
             raise UsageError(f"--columns leaves out {left_out[0]!r}, which another flag names. Add it to --columns.")
-        for column, vocab in make_vocabs(tokenized, self.vocab, self.vocab_size, name).items():
+        for column, new in self._token_options.make_features(tokenized, (), name).items():
             if type(old := features[column]) is not Text:
                 raise UsageError(f"--tokenize needs text, but {column!r} of {parent.name} is a {type(old).__name__}.")
-            changes[column] = Text(vocab, prefix=old.prefix, default=old.default)
+            changes[column] = Text(new.vocab, bos=bool(self.bos), prefix=old.prefix, default=old.default)
         for column, names in self.label_names.items():
             old = features[column]
             changes[column] = dataclasses.replace(old, names=tuple(names)) if type(old) is Label else Label(names)
