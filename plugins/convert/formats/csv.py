@@ -37,6 +37,7 @@ from shardwright.plugins.convert.rows.block import (
     NumberFormat,
     RowBlock,
     RowLocation,
+    check_column_count,
     find_blanks,
     string_lengths,
 )
@@ -103,7 +104,10 @@ class Csv(TextTable):
         if not headers:
             return
         known = dict.fromkeys(name for names in headers.values() for name in names)
-        self.rules(inputs).check_names(known, [file.origin for file in inputs])
+        rules = self.rules(inputs)
+        rules.check_names(known, [file.origin for file in inputs])
+        for origin, names in headers.items():
+            check_column_count(sum(map(rules.is_read, names)), origin)
         if self.columns:
             return
         for origin, names in headers.items():

@@ -12,7 +12,7 @@ from typing import Any
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.formats.flat_json import parse_flat_lines
-from shardwright.plugins.convert.formats.nested import BlockBuilder, count_columns, flatten_columns, to_columns
+from shardwright.plugins.convert.formats.nested import BlockBuilder, find_columns, flatten_columns, to_columns
 from shardwright.plugins.convert.formats.text_table import (
     TextTable,
     explain_decode_error,
@@ -22,7 +22,7 @@ from shardwright.plugins.convert.formats.text_table import (
     split_lines,
 )
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile
-from shardwright.plugins.convert.rows.block import BadRow, Cells, RowBlock, RowLocation
+from shardwright.plugins.convert.rows.block import BadRow, Cells, RowBlock, RowLocation, check_column_count
 from shardwright.registry import DataError
 from shardwright.registry.plugin_api import short_repr
 
@@ -67,6 +67,7 @@ class _JsonParser:
     def __init__(self, origin: str, rules: ColumnRules, encoding: str | None) -> None:
         self._origin, self._rules, self._encoding = origin, rules, encoding
         self._decode = json.JSONDecoder(object_pairs_hook=_make_object, parse_float=_parse_float).decode
+        self._columns: set[str] = set()
         self._may_be_flat = not rules.nested and "json" not in rules.types.values()
 
     def parse_lines(self, data: bytes, line: int, is_last: bool) -> tuple[RowBlock, int, int] | None:
@@ -156,7 +157,9 @@ class _JsonParser:
                     )
                 else:
                     skipped["blank line"] += 1
-        if count_columns(objects, self._rules, self._origin) * len(objects) > _MAX_CELLS:
+        self._columns |= (columns := find_columns(objects, self._rules))
+        check_column_count(len(self._columns), self._origin)
+        if len(columns) * len(objects) > _MAX_CELLS:
             rows, taken = self._make_block(texts[: kept[len(kept) // 4 + 1]], line_numbers)
             rows.is_cut = True
             return rows, taken

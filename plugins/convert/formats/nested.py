@@ -70,7 +70,7 @@ class BlockBuilder:
         rows, name = self.rows, column_name(path)
         known, bad_rows = set(rows.columns), set(rows.nesting.errors)
         if values:
-            count_columns([{name: value} for value in values], self.rules, rows.locate(0).file)
+            check_column_count(len(find_columns([{name: value} for value in values], self.rules)), rows.locate(0).file)
         if self.rules.nested:
             self._add_nested(path, values)
         else:
@@ -150,11 +150,9 @@ def to_columns(
     }
 
 
-def count_columns(objects: list[dict[str, Any]], rules: ColumnRules, origin: str) -> int:
-    """Count the columns that objects would fill, and refuse too many. Transposing them would cost rows times that."""
-    count = len(set(_find_columns(objects, rules, "", False)))
-    check_column_count(count, origin)
-    return count
+def find_columns(objects: list[dict[str, Any]], rules: ColumnRules) -> set[str]:
+    """Name the columns that objects would fill, without transposing them, which costs rows times columns."""
+    return set(_find_columns(objects, rules, "", False))
 
 
 def _find_columns(objects: list[dict[str, Any]], rules: ColumnRules, prefix: str, in_list: bool) -> Iterator[str]:

@@ -14,10 +14,10 @@ from typing import Any, BinaryIO, NamedTuple
 from shardwright.plugins.convert.columns.media import MEDIA_BY_SUFFIX
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.formats.class_folders import to_name_cells
-from shardwright.plugins.convert.formats.nested import count_columns, flatten_columns, to_columns
+from shardwright.plugins.convert.formats.nested import find_columns, flatten_columns, to_columns
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile
 from shardwright.plugins.convert.inputs.splits_and_labels import assign_splits
-from shardwright.plugins.convert.rows.block import BLOCK_SIZE, BadRow, RowBlock, RowLocation
+from shardwright.plugins.convert.rows.block import BLOCK_SIZE, BadRow, RowBlock, RowLocation, check_column_count
 from shardwright.plugins.convert.table import Table
 from shardwright.registry import DataError, UsageError
 from shardwright.registry.plugin_api import np
@@ -150,7 +150,7 @@ def _make_block(samples: list[Sample], origin: str, done: int, rules: ColumnRule
         else:
             keys.append(sample.key)
             locations.append(location)
-    count_columns(objects, rules, origin)
+    check_column_count(len(find_columns(objects, rules)), origin)
     columns = {"__key__": to_name_cells(keys)} | flatten_columns(to_columns(objects), rules, locations.__getitem__)
     size = sum(len(data) for sample in samples for _, data in sample.fields)
     return RowBlock(columns, len(keys), locations.__getitem__, size, content=keys.__getitem__, rejects=rejects)

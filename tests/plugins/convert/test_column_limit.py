@@ -71,3 +71,10 @@ def test_sparse_rows_read_the_same_in_smaller_blocks(convert, monkeypatch, layou
         monkeypatch.setattr(jsonl, "_MAX_CELLS", cells)
         results.append((convert(files, "--on-error", "skip", "--force"), convert.rejects, convert.skipped))
     assert results[0] == results[1] and len(results[0][0]) == 56
+
+
+def test_a_csv_header_is_refused_before_any_row_is_read(convert, monkeypatch):
+    monkeypatch.setattr(block, "_MAX_COLUMNS", 2)
+    files = {"a.csv": "a,b,c\n1,2,3\n4,5\n"}
+    assert "a.csv has more than 2 columns" in convert.fails(files)
+    assert convert(files, "--columns", "a", "--on-error", "skip") == [{"a": 1}]
