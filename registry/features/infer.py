@@ -106,7 +106,7 @@ def _observe(values: Values) -> Observed:
             return Observed("image16" if all(value.mode.startswith("I;16") for value in values) else "image")
         if values and all(isinstance(value, Mapping) for value in values):
             return _observe_dicts(given)
-        if any(map(_is_sequence, values)) and all(isinstance(value, list | tuple) for value in values):
+        if all(isinstance(value, list | tuple) for value in values) and any(map(_is_sequence, values)):
             steps = _observe([step for value in values for step in value])
             return Observed("sequence", None, len(values) < count, {"": steps})
     elif getattr(values, "null_count", 0):
