@@ -59,6 +59,7 @@ else:  # These bring much of the core with them, which listing problems does not
         "Filter": "filters",
         "Loader": "loader.loader",
         "Mixture": "loader.mixture",
+        "NearDedupe": "filters",
         "SplitView": "dataset.view",
         "generate_files": "build.standalone",
         "mix": "loader.mixture",

@@ -29,7 +29,9 @@ def run(bench: Bench) -> None:
     theirs = bench.time([python, SCRIPTS / "minhash_with_datatrove.py", folder, bench.out], once=True)
     they_drop = Counter(texts) - Counter(row["text"] for file in bench.out.glob("kept/*") for row in read_rows(file))
     bench.report(job, ours, "datatrove", theirs)
-    print(f"| the reviews that go | {describe_drops(we_drop, texts)} | datatrove: {describe_drops(they_drop, texts)} | |")
+    print(
+        f"| the reviews that go | {describe_drops(we_drop, texts)} | datatrove: {describe_drops(they_drop, texts)} | |"
+    )
 
 
 def read_rows(file: Path) -> list[dict]:

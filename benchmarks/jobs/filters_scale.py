@@ -7,7 +7,13 @@ DOCUMENTS, COPIES, MEMORY = 20 * 10**6, 10**6, "1GB"
 
 def run(bench: Bench) -> None:
     def build(count: int, distinct: int, *flags: str) -> Measure:
-        problem = ["documents", "--import", SCRIPTS / "documents.py", f"--set=count={count}", f"--set=distinct={distinct}"]
+        problem = [
+            "documents",
+            "--import",
+            SCRIPTS / "documents.py",
+            f"--set=count={count}",
+            f"--set=distinct={distinct}",
+        ]
         return bench.time(bench.shardwright("build", *problem, "--memory", MEMORY, *flags), once=True)
 
     few, many = (build(count, 1, "--near-dedupe", "text") for count in (COPIES // 4, COPIES))

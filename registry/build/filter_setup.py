@@ -12,7 +12,7 @@ from shardwright.registry.errors import UsageError, did_you_mean, join_truncated
 from shardwright.registry.features import Batch, Feature
 from shardwright.registry.features.batch import BadValue
 from shardwright.registry.filters import Decontaminate, Dedupe, Filter, NearDedupe
-from shardwright.registry.filters.words import column_values, holds_text, strings_in
+from shardwright.registry.filters.words import column_values, holds_text
 from shardwright.registry.sources import Files, Source
 
 FILTER_SOURCE = "filter #"  # The names of filters' sources begin so.
@@ -86,8 +86,8 @@ def check_key_values(one: Filter, batch: Batch, features: Mapping[str, Feature])
         hint = did_you_mean(one.feature, batch.columns) or " Where an example has none, yield None."
         found = join_truncated(batch.columns)
         raise BadValue(one.feature, 0, f"{type(one).__name__} needs it, but the example has only {found}.{hint}")
-    # A filter of all text would otherwise pass over ids in silence.
-    names = [one.feature] if one.feature else [name for name, feature in features.items() if feature.used_vocabs()]
+    # A filter of all text would otherwise pass over ids and bytes in silence.
+    names = [one.feature] if one.feature else [name for name, feature in features.items() if holds_text(name, feature)]
     for name in names if one.needs_text else ():
         if str(getattr(batch.columns.get(name), "type", "")) not in ("string", "large_string"):
             for row, value in enumerate(column_values(batch, name)):
@@ -96,8 +96,14 @@ def check_key_values(one: Filter, batch: Batch, features: Mapping[str, Feature])
 
 
 def _is_text(value: Any) -> bool:
-    is_empty = value is None or (isinstance(value, list | tuple | np.ndarray) and not len(value))
-    return is_empty or next(strings_in(value), None) is not None
+    """Whether a value holds a string, or has a place for one that is empty."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    elif isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return not value or any(map(_is_text, value))
+    return isinstance(value, str | None)
 
 
 def _prefix(step: int) -> str:

@@ -7,7 +7,7 @@ import json
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -36,6 +36,7 @@ log = logging.getLogger("shardwright")
 _DATASET = "dataset:"
 _LEAST_WORDS = 8  # A shorter item, such as "none of the above", would drop texts that have nothing to do with a test.
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_TABLE_SUFFIXES = {".csv", ".tsv"}
 
 
 class Decontaminate(Filter):
@@ -58,6 +59,7 @@ class Decontaminate(Filter):
         self.feature, self.paths = feature, tuple(os.fspath(one) for one in given)
         self.ngram = whole_number("ngram", ngram, least=1)
         self._runs: dict[int, _RunIndex] = {}  # By their number of words.
+        self._names: list[str] = []  # Of the files and datasets that those come from.
 
     @property
     def reason(self) -> str:
@@ -77,12 +79,18 @@ class Decontaminate(Filter):
 
     def prepare(self, files: Mapping[str, Files]) -> Decontaminate:
         """Return a copy that holds a hash of each run of words in the test items."""
-        prepared, found = copy.copy(self), defaultdict[int, list[tuple[Array, int]]](list)
-        for number, (name, path) in enumerate(self._named_paths().items()):
-            read = _read_dataset if path.startswith(_DATASET) else _read_files
-            items = list(dict.fromkeys(item for item in read(files[name]) if item.strip()))
-            for length, hashes in self._hash_items(name, items):
-                found[length].append((hashes, number))
+        prepared, found = copy.copy(self), defaultdict[int, list[tuple[Array, Array]]](list)
+        prepared._names = []
+        for name, path in self._named_paths().items():
+            items: dict[str, int] = {}
+            for origin, texts in (
+                [(name, _read_dataset(files[name]))] if path.startswith(_DATASET) else _read_files(files[name])
+            ):
+                items |= {text: len(prepared._names) for text in texts if text.strip() and text not in items}
+                prepared._names.append(origin)
+            origins = np.fromiter(items.values(), np.int32)
+            for length, hashes, owners in self._hash_items(name, list(items)):
+                found[length].append((hashes, origins[owners]))
         prepared._runs = {length: _RunIndex.of(found[length]) for length in sorted(found, reverse=True)}
         return prepared
 
@@ -95,11 +103,11 @@ class Decontaminate(Filter):
 
     def explain(self, dropped: Batch) -> list[str]:
         """Return a run of words that each example shares with a test set, after the name of that."""
-        names, found = list(self._named_paths()), dict[int, str]()
+        found: dict[int, str] = {}
         for texts, length, *overlaps in self._find_overlaps(dropped):
             for row, word, path in zip(*overlaps, strict=True):
                 if row not in found:
-                    found[row] = f"{names[path]}: {spell_words(texts[row], word, length)}"
+                    found[row] = f"{self._names[path]}: {spell_words(texts[row], word, length)}"
         return [found[row] for row in range(len(dropped))]
 
     def _named_paths(self) -> dict[str, str]:
@@ -110,8 +118,8 @@ class Decontaminate(Filter):
             named[f"{name} ({number})" if name in named else name] = path
         return named
 
-    def _hash_items(self, name: str, items: list[str]) -> Iterator[tuple[int, Array]]:
-        """Yield a number of words, with the hashes of runs of that length. An item that is too short is reported."""
+    def _hash_items(self, name: str, items: list[str]) -> Iterator[tuple[int, Array, Array]]:
+        """Yield a number of words, the hashes of runs of that length, and their items. Short items are reported."""
         least, short = min(self.ngram, _LEAST_WORDS), []
         for rows in slices_of(items):
             words = hash_words(items[rows])
@@ -119,7 +127,9 @@ class Decontaminate(Filter):
             short += [items[rows.start + row] for row in np.flatnonzero(lengths < least).tolist()]
             for length in np.unique(lengths[lengths >= least]).tolist():
                 runs = hash_runs(words, length)
-                yield length, runs.values[np.repeat(lengths == length, np.diff(runs.offsets))]
+                owners = np.repeat(np.arange(len(lengths)), np.diff(runs.offsets))
+                is_wanted = lengths[owners] == length
+                yield length, runs.values[is_wanted], rows.start + owners[is_wanted]
         if len(short) == len(items):
             hint = " Lower --ngram to match shorter ones." if items else ""
             raise DataError(f"{name} has no text of {least} words or more to decontaminate against.{hint}")
@@ -162,12 +172,11 @@ class _RunIndex(NamedTuple):
     bitmap: Array  # Whether any hash ends in these bits. It rules out most runs far more quickly than a search.
 
     @classmethod
-    def of(cls, pieces: list[tuple[Array, int]]) -> _RunIndex:
+    def of(cls, pieces: list[tuple[Array, Array]]) -> _RunIndex:
         hashes, firsts = np.unique(np.concatenate([hashes for hashes, _ in pieces]), return_index=True)
         bitmap = np.zeros(8 << len(hashes).bit_length(), bool)
         bitmap[hashes.view(np.int64) & (len(bitmap) - 1)] = True
-        paths = np.concatenate([np.full(len(piece), path, np.int32) for piece, path in pieces])
-        return cls(hashes, paths[firsts], bitmap)
+        return cls(hashes, np.concatenate([paths for _, paths in pieces])[firsts], bitmap)
 
     def find(self, runs: Array) -> tuple[Array, Array]:
         """Return the indices of the runs that are here, and the test set of each."""
@@ -177,17 +186,19 @@ class _RunIndex(NamedTuple):
         return likely[is_found], self.paths[places[is_found]]
 
 
-def _read_files(files: Files) -> Iterator[str]:
+def _read_files(files: Files) -> Iterator[tuple[str, Iterable[str]]]:
+    """Yield each file's name with its items."""
     for name in files.names():
         if PurePosixPath(name).name.startswith(".") and len(files.names()) > 1:
             continue
         with files.open(name) as file:
-            if file.read(4) == b"PAR1":
-                raise DataError(f"{name} is Parquet. Convert it first, and decontaminate against dataset:NAME.")
+            # As a line of text, a row would hide its short cells from the search.
+            if file.read(4) == b"PAR1" or _TABLE_SUFFIXES & set(PurePosixPath(name.lower()).suffixes):
+                raise DataError(f"{name} is a table. Convert it first, and decontaminate against dataset:NAME.")
             lines = list(read_lines(as_utf8(file, name), name))
         if any("\0" in line for line in lines):
             raise DataError(f"{name} is neither text nor JSON Lines, so it cannot be decontaminated against.")
-        yield from _parse_items(name, lines)
+        yield name, _parse_items(name, lines)
 
 
 def _parse_items(name: str, lines: list[str]) -> list[str]:

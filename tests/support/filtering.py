@@ -58,5 +58,7 @@ def every_filter(folder):
                 yield {"text": text, "n": random.randrange(700), "url": random.randrange(4000)}
 
     tests = Path(folder, "tests.txt")
-    tests.write_text("\n".join(" ".join(f"W{n % 997}, V{n // 997}" for n in range(s, s + 7)) for s in range(0, 4000, 100)))
+    tests.write_text(
+        "\n".join(" ".join(f"W{n % 997}, V{n // 997}" for n in range(s, s + 7)) for s in range(0, 4000, 100))
+    )
     return Pages(), {"dedupe_key": "url", "near_dedupe": "text", "decontaminate": tests, "dedupe": True}

@@ -6,6 +6,7 @@ They are not flushed to the disk, so each carries a CRC: a power cut must not tu
 from __future__ import annotations
 
 import os
+import math
 import pickle
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -142,18 +143,25 @@ class Spool:
 
 
 class ChunkWriter:
-    """Collects batches of raw examples into chunks of about BATCH_SIZE bytes."""
+    """Collects batches of raw examples into chunks of about BATCH_SIZE bytes, and of at most `most` examples."""
 
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
+    def __init__(self, spool: Spool, most: int | None = None) -> None:
+        self._spool, self._most = spool, most
         self._chunks: list[Chunk] = []
         self._buffer: list[bytes] = []
         self._examples = self._size = 0
 
     def add(self, numbered: NumberedBatch, size: int) -> None:
         """Add a batch of roughly `size` bytes."""
+        batch, where, numbers = numbered
+        if self._most and len(batch) > self._most:
+            for rows in np.array_split(np.arange(len(batch)), math.ceil(len(batch) / self._most)):
+                self.add(NumberedBatch(batch.take(rows), where, numbers[rows]), size * len(rows) // len(batch))
+            return
+        if self._most and self._examples + len(batch) > self._most:
+            self._flush()
         self._buffer.append(pickle.dumps(numbered, 5))
-        self._examples += len(numbered.batch)
+        self._examples += len(batch)
         self._size += size
         if self._size >= BATCH_SIZE * 0.9:
             self._flush()

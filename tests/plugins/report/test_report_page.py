@@ -10,6 +10,7 @@ from shardwright.plugins.video import Video
 from shardwright.registry import Audio, Image, Label, Tensor, Text, Tokens
 from shardwright.registry.plugin_api import open_image
 from support.builds import problem_of
+from support.filtering import build_texts, words
 from support.images import moving_square, noise, video_of
 from support.inspecting import build_reviews, reviews, run, write_examples
 
@@ -66,6 +67,19 @@ def test_leaks_and_duplicates_are_shown_with_samples(report):
     assert page.locator(".histogram path").count() == 2
     samples = page.locator("#samples > .examples .text").all_inner_texts()
     assert len(samples) == 3 and set(samples) <= {example["text"] for example in train}
+
+
+def test_what_filters_dropped_is_shown_beside_its_match(report, tmp_path):
+    (tmp_path / "quiz.txt").write_text(words(13, 100))
+    texts = [HOSTILE, HOSTILE + "!", HOSTILE + "!", "x" * 200, words(14, 100)]
+    build_texts({"train": texts, "dev": ["x" * 200]}, near_dedupe="text", decontaminate=tmp_path / "quiz.txt")
+    page = report("toy")
+    assert page.locator("#filtered h3 small").all_inner_texts() == ["2 in train", "1 in train", "1 in train"]
+    assert page.locator("#filtered td").all_inner_texts() == [
+        *(f"train, example 1\n{HOSTILE}!", f"train, example 0\n{HOSTILE}"),
+        *("train, example 3\n" + "x" * 120, "dev, example 0\n" + "x" * 120),
+        *(f"train, example 4\n{words(14, 100)}", f"quiz.txt: {words(13, 100)}"),
+    ]
 
 
 def test_users_text_stays_text(report):

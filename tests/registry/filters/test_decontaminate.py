@@ -42,7 +42,9 @@ def test_it_drops_what_a_search_of_strings_would(ngram, tmp_path):
     runs = {f" {' '.join(item[at : at + ngram])} " for item in items for at in range(max(1, len(item) - ngram + 1))}
     clean = [number for number, text in enumerate(texts) if not any(run in f" {' '.join(text)} " for run in runs)]
     examples = [{"n": n, "text": draw.choice([" ", ", ", "\n-"]).join(text).title()} for n, text in enumerate(texts)]
-    data = problem_of(examples).generate_data(decontaminate=tmp_path / "items.txt", ngram=ngram, shuffle=False, workers=1)
+    data = problem_of(examples).generate_data(
+        decontaminate=tmp_path / "items.txt", ngram=ngram, shuffle=False, workers=1
+    )
     assert column(data) == clean and 20 < len(clean) < 380
 
 
@@ -60,7 +62,8 @@ def test_a_changed_or_added_test_set_rebuilds(tmp_path):
     (tmp_path / "a.txt").write_text(texts[1])
     assert texts_of(build_texts(texts, decontaminate=tmp_path / "*.txt")) == texts[::2]
     (tmp_path / "b.txt").write_text(texts[2])
-    assert texts_of(build_texts(texts, decontaminate=tmp_path / "*.txt")) == texts[:1]
+    assert texts_of(data := build_texts(texts, decontaminate=tmp_path / "*.txt")) == texts[:1]
+    assert [row["match"]["value"][:6] for row in dropped(data)] == ["a.txt:", "b.txt:"]
     plain = build_texts(texts)
     assert texts_of(plain) == texts and "toy.filtered.jsonl" not in plain.manifest.files
 
@@ -79,6 +82,13 @@ def test_a_dataset_is_a_test_set(tmp_path):
         build_texts(texts, decontaminate="dataset:quizz")
 
 
+@pytest.mark.parametrize(("feature", "value"), [(Text(), b"bytes"), (registry.Ids(Bytes()), [5, 6])])
+def test_text_that_cannot_be_searched_is_refused(feature, value, tmp_path):
+    (tmp_path / "items.txt").write_text(words(20))
+    with pytest.raises(DataError, match="compares text, not"):
+        problem_of([{"a": value}], features={"a": feature}).generate_data(decontaminate=tmp_path / "items.txt")
+
+
 def test_a_generator_that_reads_all_its_sources_gets_no_test_set(tmp_path):
     (tmp_path / "items.txt").write_text(words(20))
 
@@ -94,6 +104,7 @@ def test_a_generator_that_reads_all_its_sources_gets_no_test_set(tmp_path):
     [
         ("a.jsonl", b'{"q": "x"}\n{"q": \n', "a.jsonl, line 2 is not JSON"),
         ("a.parquet", b"PAR1", "Convert it first"),
+        ("a.csv", ITEM.encode(), "Convert it first"),
         ("a.txt", b"", "no text of 8 words"),
         ("a.txt", b"too short", "Lower --ngram"),
         ("a.txt", ITEM.encode("latin-1"), "a.txt"),

@@ -46,7 +46,9 @@ def test_pairs_well_above_the_similarity_match_and_those_well_below_do_not(simil
 
 def test_the_first_stays_and_train_gives_way_to_other_splits():
     a, b, c = words(200), words(200, 1000), words(200, 2000)
-    data = build_texts({"train": [a, b + " end", a.upper() + "!", c], "dev": [b, "so " + b], "test": [b]}, near_dedupe="text")
+    data = build_texts(
+        {"train": [a, b + " end", a.upper() + "!", c], "dev": [b, "so " + b], "test": [b]}, near_dedupe="text"
+    )
     assert [texts_of(data, split) for split in data.splits] == [[a, c], [b], [b]]
     assert data.manifest.splits["train"].skipped == {"near-duplicate text": 1, "near-duplicate text (also in dev)": 1}
     pairs = [(row["split"], row["example"], row["match"]["split"], row["match"]["example"]) for row in dropped(data)]
@@ -76,7 +78,9 @@ def test_keys_are_equal_whatever_type_carries_them():
 @pytest.mark.parametrize("setting", [{"dedupe": True}, {"dedupe_key": "n"}], ids=str)
 def test_many_blocks_and_ranges_keep_what_a_set_would(seed, setting):
     draw = random.Random(seed)
-    parts = {s: [draw.choices(range(1500), k=n) for _ in range(3)] for s, n in (("dev", 50), ("train", 700), ("test", 40))}
+    parts = {
+        s: [draw.choices(range(1500), k=n) for _ in range(3)] for s, n in (("dev", 50), ("train", 700), ("test", 40))
+    }
 
     def generator(self, split, context):
         return ({"n": n} for n in parts[split][context.part])
