@@ -10,7 +10,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from shardwright.registry import storage
 from shardwright.registry.errors import UsageError, short_repr
@@ -19,6 +19,8 @@ from shardwright.registry.vocab import Encoder, Vocab
 
 if TYPE_CHECKING:
     from shardwright.registry.dataset.dataset import Dataset
+
+T = TypeVar("T")
 
 
 class AddedFile:
@@ -51,6 +53,8 @@ class Context:
     vocab: Vocab | None = None  # In `vocab_text`: the vocabulary that is being trained.
     skipped: Counter[str] = field(default_factory=Counter)
     filter_keys: tuple[str, ...] = ()  # The values that filters look at. Yield them, even if they are not stored.
+    incremental: bool = False  # Whether each part makes a shard, which a rerun keeps if the part is unchanged.
+    _cache: Callable[..., Any] | None = None  # None in a task.
     _added_files: dict[str, AddedFile] | None = None  # By file name. None in a task, which a resumed build may skip.
     datasets: Mapping[str, Dataset] = field(default_factory=dict)  # Each `Source(dataset=...)` by name, opened.
 
@@ -58,6 +62,15 @@ class Context:
         """Count examples that are left out. The totals go into the manifest, so keep the reasons few and fixed."""
         if count:
             self.skipped[reason] += int(count)
+
+    def cached(self, key: Any, compute: Callable[[Context], T], part: Any = None) -> T:
+        """Return `compute(context)`, which an incremental build or a job array keeps from one run for the next.
+
+        `key` and `part` are JSON values, and the result must pickle. It is computed again when the code or the options
+        change, or the files that `part` names; if that names none, when any source does. A generator's is never kept.
+        """
+        result: T = self._cache(self, key, compute, part) if self._cache else compute(self)
+        return result
 
     def add_file(self, suffix: str, content: bytes | IO[bytes]) -> str:
         """Add the file NAME.`suffix` to the build, and return the location that it will have once that is published.

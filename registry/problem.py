@@ -64,6 +64,8 @@ class Problem:
     packed_spacing: int = 0
     # Run the generators one after another in the calling process, with `random` and NumPy seeded once.
     in_order: bool = False
+    # Options that only say where the sources are. An incremental build keeps its shards when these change.
+    options_naming_sources: tuple[str, ...] = ()
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name") or snake_case(cls.__name__)

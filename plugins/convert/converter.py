@@ -59,6 +59,8 @@ class Converter(Problem):
     """
 
     format: ClassVar[str]
+    _examines_by_file: ClassVar[bool] = False  # Whether `examine` keeps each file's result for an incremental build.
+    options_naming_sources = ("paths",)
 
     paths: Paths
     on_error: Literal["fail", "skip"] = "fail"
@@ -151,8 +153,16 @@ class Converter(Problem):
         if build.findings is None:
             if build.ignored:
                 self.explain_ignored(build.ignored)
-            with RejectLog(self.on_error == "skip", context, is_listed=not is_dry_run) as rejects:
-                build.findings = self.examine(build.inputs, context, rejects)
+
+            def examine(context: Context) -> tuple[Findings, RejectLog]:
+                rejects = RejectLog(self.on_error == "skip")
+                return self.examine(build.inputs, context, rejects), rejects
+
+            if context.incremental and self._examines_by_file:
+                build.findings, rejects = examine(context)
+            else:  # The tasks of a job array find what --prepare has worked out.
+                build.findings, rejects = context.cached(["findings", build.inputs, self.holdout_key], examine)
+            rejects.report(context, is_listed=not is_dry_run)
         return build.findings
 
     def describe(self, context: Context) -> Mapping[str, Feature]:

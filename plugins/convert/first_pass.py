@@ -19,7 +19,7 @@ from shardwright.plugins.convert.columns.infer import (
 from shardwright.plugins.convert.columns.media import MEDIA_TYPES, MediaColumns, MediaInfo
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.inputs.files import InputFile
-from shardwright.plugins.convert.rows.block import RowBlock, check_column_count
+from shardwright.plugins.convert.rows.block import RowBlock, RowLocation, check_column_count
 from shardwright.plugins.convert.rows.nesting import FieldPath, enclosing_sequence, structure_error
 from shardwright.plugins.convert.rows.rejects import RejectLog, drop_bad_rows
 from shardwright.registry import DataError, Feature, Label, Tensor, Text, UsageError
@@ -44,6 +44,7 @@ class Findings(NamedTuple):
     parts: dict[str, list[dict[str, Any]]]
     counts: dict[str, int]  # The number of good rows in each split.
     paths: Mapping[str, FieldPath] = {}  # With the option `nested`, where each feature lies.
+    columns: Mapping[str, ColumnType] = {}
 
 
 class FirstPass:
@@ -102,8 +103,7 @@ class FirstPass:
         self._rejects.add(rows.rejects)
         self._counts[split] += rows.count
         names = list(rows.columns) if rows.count else []
-        self._profiles |= {name: ColumnProfile(name) for name in names if name not in self._profiles}
-        check_column_count(len(self._profiles), self._files[-1])
+        self._add_columns(names)
         self._add_nesting(rows, names)
         map_columns = self._pool.map if rows.count > 1000 else map
         list(
@@ -113,15 +113,45 @@ class FirstPass:
         )
         return rows
 
+    def _add_columns(self, names: Iterable[str]) -> None:
+        self._profiles |= {name: ColumnProfile(name) for name in names if name not in self._profiles}
+        check_column_count(len(self._profiles), self._files[-1])
+
     def _add_nesting(self, rows: RowBlock, names: list[str]) -> None:
         self._steps.update({path: int(lengths.sum()) for path, lengths in rows.nesting.lengths.items()})
         for name in rows.nesting.paths.keys() & names:
-            # Empty lists do not show how deep a column lies, so the deepest path is the true one.
-            new, old = rows.nesting.paths[name], self._paths.get(name)
-            self._paths[name] = deepest = max(old or new, new, key=len)
-            filled = [(new, len(rows.columns[name].items)), (old or new, self._profiles[name].filled)]
-            if any(count and enclosing_sequence(path) != enclosing_sequence(deepest) for path, count in filled):
+            if not self._add_path(name, rows.nesting.paths[name], len(rows.columns[name].items)):
                 raise DataError(f"{rows.locate(0)}, or soon after: {structure_error(name)}")
+
+    def _add_path(self, name: str, new: FieldPath, items: int) -> bool:
+        """Note where a column lies in some rows, and return whether that fits the earlier ones."""
+        # Empty lists do not show how deep a column lies, so the deepest path is the true one.
+        old = self._paths.get(name) or new
+        self._paths[name] = deepest = max(old, new, key=len)
+        filled = [(new, items), (old, self._profiles[name].filled)]
+        return not any(count and enclosing_sequence(path) != enclosing_sequence(deepest) for path, count in filled)
+
+    def merge(self, later: FirstPass, **fields: Any) -> None:
+        """Add a separate pass over a later unit. Its parts stay its own, and get `fields`."""
+        self._files += later._files
+        self._known |= later._known
+        self._counts.update(later._counts)
+        self._steps.update(later._steps)
+        self._rejects.merge(later._rejects)
+        self._add_columns(later._profiles)
+        for name, path in later._paths.items():
+            if not self._add_path(name, path, later._profiles[name].filled):
+                raise DataError(f"{later._files[0]}: {structure_error(name)}")
+        for name, profile in later._profiles.items():
+            self._profiles[name].merge(profile, RowLocation(later._files[0]))
+        for name, infos in later._media_infos.items():
+            self._media_infos[name] |= infos
+        for split, parts in later._parts.items():
+            self._parts[split] += [part | fields for part in parts]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Keep only what `merge` reads."""
+        return {name: value for name, value in vars(self).items() if name not in ("_pool", "_rules", "_media")}
 
     def _update_profile(self, name: str, rows: RowBlock, split: str) -> None:
         locate = partial(rows.locate_entry, name)
@@ -170,7 +200,7 @@ class FirstPass:
                 "to tell them apart, read with lengths=True or padding={NAME: VALUE}.",
                 join_truncated(gaps),
             )
-        return Findings(features, parts, dict(self._counts), self._paths)
+        return Findings(features, parts, dict(self._counts), self._paths, columns)
 
     def _infer_type(self, profile: ColumnProfile, total: int) -> ColumnType:
         dtype = self._rules.dtype(profile.name) or infer_dtype(profile)

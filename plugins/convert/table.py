@@ -19,7 +19,7 @@ from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.columns.tokens import TokenOptions
 from shardwright.plugins.convert.converter import Converter
 from shardwright.plugins.convert.first_pass import ColumnType, Findings, FirstPass
-from shardwright.plugins.convert.inputs.files import Fetched, InputFile, as_list
+from shardwright.plugins.convert.inputs.files import Fetched, InputFile, as_list, make_sources
 from shardwright.plugins.convert.rows.block import RowBlock
 from shardwright.plugins.convert.rows.nesting import FieldPath, nest_features
 from shardwright.plugins.convert.rows.rejects import BAD_ROW, RejectLog, drop_bad_rows
@@ -31,6 +31,7 @@ from shardwright.registry.vocab import load_encoder
 log = logging.getLogger("shardwright")
 _IMAGE_BATCH_SIZE = 16
 _MAX_THREADS = 8
+_SHARD_GROWTH = 0.1  # In an incremental build each part is a shard, so those of a large file grow, to stay few.
 
 
 class _IrregularColumns(Exception):
@@ -44,6 +45,7 @@ class Table(Converter):
     """
 
     _can_nest: ClassVar[bool] = False  # Whether the format has the option `nested`.
+    _examines_by_file = True
 
     columns: list[str] = []
     label: list[str] = []
@@ -75,6 +77,10 @@ class Table(Converter):
     def units(self, inputs: list[InputFile]) -> list[list[InputFile]]:
         """Group the files into units that are read together. By default each file is its own unit."""
         return [[file] for file in inputs]
+
+    def stable_units(self, inputs: list[InputFile]) -> list[list[InputFile]]:
+        """Group the files for an incremental build, in which a new file must leave most units as they are."""
+        return self.units(inputs)
 
     def rules(self, inputs: list[InputFile]) -> ColumnRules:
         """Collect and validate the column options."""
@@ -111,16 +117,23 @@ class Table(Converter):
 
     def linked_sources(self, context: Context) -> dict[str, Source]:
         """Return the media files that cells refer to, so that a change to one triggers a rebuild."""
-        rules, found = self.rules(self._build.inputs).with_filter_keys(context.filter_keys), set()
+        rules = self.rules(inputs := self._build.inputs).with_filter_keys(context.filter_keys)
+        found = {file for unit in self._list_units(context, inputs) for file in self._find_linked(unit, context, rules)}
+        return {"linked images": Source(path=sorted(found))} if found else {}
+
+    def _find_linked(self, unit: list[InputFile], context: Context, rules: ColumnRules) -> list[str]:
+        """List the existing media files that a unit's cells refer to."""
         names = [name for name in self.types if rules.is_media(name) and rules.is_read(name)]
         if not names:
-            return {}
-        for unit in self.units(self._build.inputs):
-            paths = ImageResolver(unit[0], context.files, self.image_dir)
-            for rows in self.read(unit, None, context.files, rules):
-                for cells in (rows.columns[name] for name in names if name in rows.columns):
-                    found |= paths.find_existing(cells.items.to_pylist() if cells.is_text else [])
-        return {"linked images": Source(path=sorted(found))} if found else {}
+            return []
+
+        def read_paths(context: Context) -> set[str]:
+            blocks = self.read(unit, None, context.files, rules)
+            columns = (rows.columns[name] for rows in blocks for name in names if name in rows.columns)
+            return {path for cells in columns if cells.is_text for path in cells.items.to_pylist()}
+
+        paths = context.cached(["media paths", repr(rules)], read_paths, part=unit)
+        return sorted(ImageResolver(unit[0], context.files, self.image_dir).find_existing(paths))
 
     def explain_ignored(self, files: list[InputFile]) -> None:
         """Warn about the files that are not read, except media files that a column may refer to."""
@@ -150,7 +163,13 @@ class Table(Converter):
         stored = list(features)
         if rules.nested:
             features = nest_features({found.paths.get(name, (name,)): feature for name, feature in features.items()})
-        shared = {"as_json": as_json, "yields": stored}
+        shared: dict[str, Any] = {"as_json": as_json, "yields": stored}
+        if context.incremental:  # A part's value must not depend on which file had a column first.
+            shared = {
+                "as_json": sorted(as_json),
+                "yields": sorted(stored),
+                "columns": dict(sorted(found.columns.items())),
+            }
         parts = {split: [part | shared for part in split_parts] for split, split_parts in found.parts.items()}
         return found._replace(features=features, parts=parts)
 
@@ -162,29 +181,40 @@ class Table(Converter):
             ThreadPoolExecutor(min(context.workers, _MAX_THREADS)) as pool,
             progress("checking", unit="rows") as advance,
         ):
-            first_pass = FirstPass(rules, self._media(rules), rejects, pool)
+            whole = FirstPass(rules, self._media(rules), rejects, pool)
 
-            def prefetch(unit: list[InputFile]) -> Iterator[RowBlock]:
+            def prefetch(unit: list[InputFile], context: Context) -> Iterator[RowBlock]:
                 """Read each block while the previous one is being checked."""
                 reader = self._read_blocks(unit, None, context, rules)
                 pending = pool.submit(next, reader, None)
                 while rows := pending.result():
                     pending = pool.submit(next, reader, None)
-                    irregular = {name: why for name, why in rows.irregular.items() if rules.allows_json(name)}
-                    rows.warnings += [f"{why}, so {name!r} is stored as JSON text." for name, why in irregular.items()]
-                    for level, messages in ((logging.INFO, rows.notes), (logging.WARNING, rows.warnings)):
-                        for message in messages:
-                            if message not in told:
-                                told.add(message)
-                                log.log(level, "%s", message)
-                    if irregular:
-                        raise _IrregularColumns(*irregular)
+                    _report_block(rows, rules, told)
                     advance(rows.count)
                     yield rows
 
-            for unit in self.units(inputs):
-                first_pass.add(unit, prefetch(unit), self._part_growth(unit[0], context.files))
-        return first_pass.finish()
+            def check_alone(unit: list[InputFile], context: Context) -> FirstPass | _IrregularColumns:
+                own = FirstPass(rules, self._media(rules), RejectLog(rules.skips_bad_rows), pool)
+                growth = max(_SHARD_GROWTH, self._part_growth(unit[0], context.files))
+                try:
+                    own.add(unit, prefetch(unit, context), growth)
+                except _IrregularColumns as irregular:
+                    return irregular
+                return own
+
+            for unit in self._list_units(context, inputs):
+                if not context.incremental:
+                    whole.add(unit, prefetch(unit, context), self._part_growth(unit[0], context.files))
+                    continue
+                linked = self._find_linked(unit, context, self.rules(inputs).with_filter_keys(context.filter_keys))
+                own = context.cached(["first pass", repr(rules)], partial(check_alone, unit), part=[unit, linked])
+                if isinstance(own, _IrregularColumns):
+                    raise own
+                whole.merge(own, linked=linked)
+        return whole.finish()
+
+    def _list_units(self, context: Context, inputs: list[InputFile]) -> list[list[InputFile]]:
+        return self.stable_units(inputs) if context.incremental else self.units(inputs)
 
     def generator(self, split: str, context: Context) -> Examples:
         """Run the second pass over one part: read its rows again, cast them, and yield batches."""
@@ -215,7 +245,18 @@ class Table(Converter):
         """Return a split's parts with the columns to yield. Only the holdout's source split yields the key."""
         is_train = split == ("train" if "train" in self.splits else next(iter(self.splits)))
         key = self.holdout_key if is_train else None
-        return [part | {"key": key} for part in super().parts(split, context)]
+        parts = [part | {"key": key} for part in super().parts(split, context)]
+        if context.incremental and is_train and (unread := self._list_unread(context)):
+            # A part with no rows names these files, or else a change to one would rebuild every part.
+            parts.append({"spans": [], "columns": {}, "unread": unread})
+        return parts
+
+    def _list_unread(self, context: Context) -> list[str]:
+        """List the files that lie among the input, but give no rows."""
+        spans = (span for parts in self.findings(context).parts.values() for part in parts for span in part["spans"])
+        read = {file.origin for span in spans for file in span["unit"]}
+        folders = [context.files[name] for name in make_sources(self.input_paths())]
+        return [path for files in folders if len(files.paths) > 1 for path in files.paths if path not in read]
 
     def _media(self, rules: ColumnRules) -> MediaColumns:
         return MediaColumns(rules.dtype, Resize.parse(self.resize), self.sample_rate, as_list(self.classes))
@@ -254,6 +295,19 @@ class Table(Converter):
                 loaded = feature.using(load_encoder(feature.vocab, files.path))
                 checks[name] = partial(loaded.check, find_turns=find_turns)
         return checks
+
+
+def _report_block(rows: RowBlock, rules: ColumnRules, told: set[str]) -> None:
+    """Log a block's new messages, and restart the first pass if it has columns that must be stored as JSON."""
+    irregular = {name: why for name, why in rows.irregular.items() if rules.allows_json(name)}
+    rows.warnings += [f"{why}, so {name!r} is stored as JSON text." for name, why in irregular.items()]
+    for level, messages in ((logging.INFO, rows.notes), (logging.WARNING, rows.warnings)):
+        for message in messages:
+            if message not in told:
+                told.add(message)
+                log.log(level, "%s", message)
+    if irregular:
+        raise _IrregularColumns(*irregular)
 
 
 def _make_batches(

@@ -22,6 +22,7 @@ from shardwright.registry.build.execution.spool import DamagedSpool
 from shardwright.registry.build.execution.tasks import open_runner
 from shardwright.registry.build.filter_setup import prepare_filters
 from shardwright.registry.build.freshness import Freshness, check_freshness
+from shardwright.registry.build.incremental.increment import Increment
 from shardwright.registry.build.job import Job
 from shardwright.registry.build.parents import prepare_parents
 from shardwright.registry.build.pipeline import generate, run_pipeline, train_vocabs, vocab
@@ -127,7 +128,8 @@ def _rebuild(plan: Plan, freshness: Freshness) -> None:
         staged = _build_stale_splits(plan, freshness, runner)
     _check_not_empty(staged.manifest)
     _check_overwrites(plan, staged, old)
-    return publish(layout, staged, obsolete=on_disk - {shard.file for shard in staged.manifest.shards})
+    publish(layout, staged, obsolete=on_disk - {shard.file for shard in staged.manifest.shards})
+    return plan.cache.finish()
 
 
 def _build_stale_splits(plan: Plan, freshness: Freshness, runner: Runner) -> Staged:
@@ -145,9 +147,11 @@ def _build_stale_splits(plan: Plan, freshness: Freshness, runner: Runner) -> Sta
 
 
 def _build_splits(plan: Plan, splits: list[str], old: Manifest | None, runner: Runner) -> Staged:
-    job = _start_job(plan, splits, old, runner)
+    job, increment = _narrow(_start_job(plan, splits, old, runner), old)
     try:
-        manifest, files = write_own_shards(job) if plan.writes_own_shards else run_pipeline(job, runner)
+        if increment:
+            plan.cache.save(job.files)
+        manifest, files = write_own_shards(job) if plan.writes_own_shards else run_pipeline(job, runner, increment)
         job.files.check_unchanged()
     except DamagedSpool:
         clear_work_dirs(plan.layout)
@@ -174,6 +178,14 @@ def _start_job(plan: Plan, splits: list[str], old: Manifest | None, runner: Runn
     return open_work_dir(job)
 
 
+def _narrow(job: Job, old: Manifest | None) -> tuple[Job, Increment | None]:
+    """In an incremental build, limit a job to the parts that must be generated."""
+    if not job.plan.incremental:
+        return job, None
+    increment = Increment(job, old)
+    return increment.narrow(job), increment
+
+
 def _train_shared_vocabs(settings: Settings, runner: Runner, owner: Problem) -> None:
     inherited = ("data_dir", "tmp_dir", "offline", "mirror", "trust_local", "workers", "memory")
     plan = Plan(owner, Settings(**{name: getattr(settings, name) for name in inherited}))
@@ -185,7 +197,7 @@ def _train_shared_vocabs(settings: Settings, runner: Runner, owner: Problem) -> 
 def _train_vocabs_only(plan: Plan, runner: Runner) -> None:
     """Put a problem's vocabularies into data_dir, without building its shards. The caller holds its lock."""
     job = _start_job(plan, plan.splits if plan.filters else [], None, runner)  # What train keeps depends on the rest.
-    vocabs = train_vocabs(job, runner).vocabs
+    vocabs = train_vocabs(_narrow(job, None)[0], runner).vocabs
     trained = [vocabs[untrained] for untrained in job.untrained]
     storage.write(plan.layout.work(TRAINED_AHEAD), json.dumps({new.file: new.entry() for new in trained}).encode())
     for new in trained:
@@ -202,7 +214,8 @@ def _prepare_array(plan: Plan, freshness: Freshness, runner: Runner) -> None:
         _train_vocabs_only(plan, runner)  # After which the array's tasks can encode too.
         job = _start_job(plan, freshness.stale, freshness.old, runner)
     prepare_filters(plan.example_filters, job.files.fetched)  # To fail now, if a filter cannot read its files.
-    keys = generate.task_keys(vocab.train_on_vocab_text(job, runner))
+    keys = generate.task_keys(vocab.train_on_vocab_text(_narrow(job, freshness.old)[0], runner))
+    plan.cache.save(job.files)
     job_array.save(job.work_dir, keys)
     log.info("%s is prepared, with %d parts. Run the array, then build once more to finish.", plan.name, len(keys))
 
@@ -221,6 +234,7 @@ def _run_array_task(plan: Plan, freshness: Freshness) -> None:
         if job.work_dir != array.work_dir:
             raise Error(f"This task's flags, code or sources differ from those that {plan.name} had under --prepare.")
         job_array.save_size(job.work_dir, total)
+        job = _narrow(job, freshness.old)[0]
         job = vocab.train_on_vocab_text(job, runner)  # This only finds the results of --prepare.
         parts = generate.generate_share(job, runner, number, total)
     log.info("Task %d of %d has finished its %d parts of %s.", number, total, parts, plan.name)

@@ -5,13 +5,16 @@ from __future__ import annotations
 import copy
 import dataclasses
 import logging
+import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from shardwright.registry import storage
 from shardwright.registry.build.execution.spool import DamagedSpool, Spool
 from shardwright.registry.build.filter_setup import FILTER_SOURCE
+from shardwright.registry.build.incremental.watch import Guarded
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.build.vocab_files import VocabFile, load_vocab_file, resolve_shared_vocab
 from shardwright.registry.context import Context
@@ -24,6 +27,14 @@ from shardwright.registry.sources.digests import hash_versions
 from shardwright.registry.vocab import Encoder, Vocab
 
 log = logging.getLogger("shardwright")
+
+
+class KeyedPart(NamedTuple):
+    """A part of an incremental build."""
+
+    value: Any  # As `Problem.parts` returned it.
+    seed: str  # A hash of the value and of its files' content, wherever they lie.
+    key: str  # A hash of all that its shards depend on, but for what all parts share.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +54,8 @@ class Job:
     untrained: Mapping[Vocab, str] = field(default_factory=dict)  # The others, each with a hash of its inputs.
     infers: bool = False  # Whether values with no declared feature get an inferred one.
     encodes_at_once: bool = False  # Whether a generator's task encodes its examples, or spools them raw.
+    parts: Mapping[str, list[KeyedPart]] | None = None  # In an incremental build, those to generate, by split.
+    guarded: Guarded | None = None  # In an incremental build, the files that parts name.
     task: str = ""  # The key of the task that is running.
 
     @property
@@ -52,7 +65,7 @@ class Job:
 
     def without_problem(self) -> Job:
         """Drop the problem, for tasks that run none of its code."""
-        return dataclasses.replace(self, problem=None)
+        return dataclasses.replace(self, problem=None, guarded=None)
 
     def without_keys(self, batch: Batch, keys: Collection[str | None]) -> Batch:
         """Remove those of the holdout's or the filters' keys that are not stored."""
@@ -80,6 +93,8 @@ class Job:
             self.plan.seed,
             self.workers,
             filter_keys=self.plan.filter_keys,
+            incremental=self.plan.incremental,
+            _cache=None if self.task else partial(self.plan.cache.get, self.files),
             _added_files=None if self.task else self.plan.added_files,
             datasets=self.parents,
             **fields,
@@ -108,6 +123,7 @@ class SourceFiles(Mapping[str, Files]):
         self.fetched: dict[str, Files] = {}
         self.hashes: dict[str, str] | None = None  # Set by `freeze`.
         self.versions: dict[str, str] = {}  # Of the sources that are read in place. Set by `freeze`.
+        self._id = os.urandom(8)
 
     def fetch(self, names: Mapping[str, Source], rehash: bool = False) -> None:
         """Fetch those of the named sources that this process does not have yet."""
@@ -167,7 +183,14 @@ class SourceFiles(Mapping[str, Files]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         tmp_dir = storage.tmp_dir(self.fetcher.tmp_dir)
-        self.fetched = {name: files.with_tmp_dir(tmp_dir) for name, files in self.fetched.items()}
+        sent, self.fetched = self.fetched, _fetched_by_worker(self._id)
+        self.fetched |= {name: files.with_tmp_dir(tmp_dir) for name, files in sent.items()}
+
+
+@lru_cache(maxsize=1)
+def _fetched_by_worker(build: bytes) -> dict[str, Files]:
+    """Return what this process has fetched for a build. Each stage sends the job anew, and listings are slow."""
+    return {}
 
 
 def warn_of_write(dataset: str, source: str) -> None:

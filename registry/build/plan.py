@@ -13,6 +13,7 @@ from shardwright.registry._util.hashes import json_sha256
 from shardwright.registry.build.filter_setup import check_key_features, collect_filters, describe_filter, filter_sources
 from shardwright.registry.build.fingerprint import CodeFingerprint
 from shardwright.registry.build.fingerprint.features import check_settings_keep_state
+from shardwright.registry.build.incremental.cache import ResultCache
 from shardwright.registry.build.settings import Settings, check_flag, check_text
 from shardwright.registry.build.vocab_files import VocabOwners, resolve_shared_vocabs
 from shardwright.registry.context import AddedFile
@@ -28,9 +29,9 @@ from shardwright.registry.options import as_json
 from shardwright.registry.problem import Problem
 from shardwright.registry.sources import Source
 
-_NOT_FOR_TASKS = ("problem", "settings", "features", "vocab_owners", "code", "added_files", "parents")
+_NOT_FOR_TASKS = ("problem", "settings", "features", "vocab_owners", "code", "added_files", "cache", "parents")
 # Settings that a manifest leaves out at these defaults, so that builds from before they existed stay current.
-_OMITTED_DEFAULTS = {"filters": [], "raw_ids": False, "pack_examples": None, "overlong": "error"}
+_OMITTED_DEFAULTS = {"filters": [], "raw_ids": False, "pack_examples": None, "overlong": "error", "incremental": False}
 
 
 class Plan:
@@ -52,6 +53,7 @@ class Plan:
             self.sources |= resolve_sources(filter_sources(self.example_filters, self.layout.data_dir))
             self.features = self.resolve_features(problem.features)
         self._check_filters()
+        self._check_incremental()
         self.sources = {name: source for name, source in self.sources.items() if name not in self.parents}
         self.inherited_vocabs: set[str | None] = set()  # The files that are copies of a parent's.
         if isinstance(problem, Derived):
@@ -64,6 +66,7 @@ class Plan:
         self.splits = [split for split in self.shards if split in wanted]
         self.code = CodeFingerprint(problem)  # Now, before any of the problem's methods can fill a cache.
         self.fingerprint = self._fingerprint()
+        self.cache = ResultCache(self)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the caller's objects, which may not pickle. Tasks find what they need of those in their Job."""
@@ -103,7 +106,10 @@ class Plan:
         self.raw_ids = settings.raw_ids
         self.packed_length = None if settings.pack or settings.pack_examples else problem.packed_length
         self.packed_spacing = problem.packed_spacing
+        self.incremental = bool(settings.incremental)
         self._check_record_settings()
+        if self.incremental:  # The declared numbers of shards play no part.
+            self.dealing, self.shards = "by_part", dict.fromkeys(self.shards, 1)
 
     def _check_record_settings(self) -> None:
         for split, count in self.shards.items():
@@ -142,6 +148,15 @@ class Plan:
         if self.filters and any(self.layout.manifest in source.paths for source in self.sources.values()):
             raise UsageError(f"{self.name} cannot be filtered against itself. Give the new build another name.")
 
+    def _check_incremental(self) -> None:
+        obstacles = {
+            "it sets `in_order`, so each part's examples depend on the parts before it": self.in_order,
+            "it writes its own shards": self.writes_own_shards,
+            "it spreads each part over the shards of all splits": self.problem.dealing == "across_splits",
+        }
+        if self.incremental and (why := next(filter(obstacles.get, obstacles), None)):
+            raise UsageError(f"{self.name} cannot be built incrementally: {why}. Omit --incremental.")
+
     def _fingerprint(self) -> Fingerprint:
         """What `describe` returns is left out, since it follows from the code and the sources."""
         features = [[name, feature_to_json(name, feature)] for name, feature in self.features.items()]
@@ -170,7 +185,7 @@ class Plan:
     @property
     def splits_are_coupled(self) -> bool:
         """Whether one split cannot be built without the others."""
-        return bool(self.holdout or self.dedupe or self.filters or self.dealing == "across_splits")
+        return bool(self.holdout or self.dedupe or self.filters or self.incremental or self.dealing == "across_splits")
 
     @property
     def needs_resharding(self) -> bool:

@@ -123,7 +123,10 @@ def _apply(layout: Layout, commit: Commit) -> None:
         storage.move(layout.work(*commit.staged[name]), layout.path(name))
 
     try:
-        list(storage.for_each(layout.data_dir, move, waiting))
+        # Shards go last. So while the old build's other files are intact, no shard has another's name.
+        shards = {shard.file for shard in commit.manifest.shards}
+        for names in ([name for name in waiting if name not in shards], [name for name in waiting if name in shards]):
+            list(storage.for_each(layout.data_dir, move, names))
         for name in commit.obsolete:
             _check_lock(layout)
             storage.delete(layout.path(name))

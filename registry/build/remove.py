@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import ExitStack
 
 from shardwright.registry import storage
+from shardwright.registry.build.incremental.cache import CACHE_FILE
 from shardwright.registry.build.publish import finish_pending, notify_removal
 from shardwright.registry.dataset import versions
 from shardwright.registry.dataset.layout import Layout
@@ -42,4 +43,5 @@ def _delete_newest(layout: Layout, manifest: Manifest) -> None:
     """Vocabularies stay, since other datasets may share them."""
     files = [*(shard.file for shard in manifest.shards), *layout.own_files(manifest)]
     list(storage.for_each(layout.data_dir, storage.delete, map(layout.path, files)))
+    storage.delete(layout.work(CACHE_FILE))
     storage.delete(layout.manifest)  # Last, or the next build would take what is left for another program's shards.

@@ -143,7 +143,10 @@ def _with_recorded_inputs(ready: VocabFile, job: Job, old: Manifest | None) -> V
     if not before or before["sha256"] != ready.sha256 or not before["learnt_from"]:
         return ready
     if before["learnt_from"] != _hash_vocab_inputs(ready.vocab, job, old):
-        log.warning("Keeping %s, which was trained on other data, code or settings. --force retrains it.", ready.file)
+        level = logging.INFO if job.plan.incremental else logging.WARNING  # There it is the purpose.
+        log.log(
+            level, "Keeping %s, which was trained on other data, code or settings. --force retrains it.", ready.file
+        )
     return dataclasses.replace(ready, learnt_from=before["learnt_from"])
 
 

@@ -16,7 +16,7 @@ from shardwright.registry.storage import Location
 
 DEFAULT_SEED = 429459
 _COUNTS = ("workers", "shards", "max_cases", "max_length", "pack", "pack_examples", "ngram", "num_tasks")
-_FLAGS = ("shuffle", "dedupe", "raw_ids", "offline", "trust_local", "check", "force", "prepare")
+_FLAGS = ("shuffle", "dedupe", "raw_ids", "incremental", "offline", "trust_local", "check", "force", "prepare")
 OVERLONG_CHOICES = ("error", "drop", "truncate")
 _PROCESS_SIZE = 160 * MB  # Python, its libraries and one batch on its way through.
 
@@ -53,6 +53,7 @@ class Settings:
     raw_ids: bool = False
     holdout: Mapping[str, float] | float | None = None  # A number alone is the share of dev.
     holdout_key: str | None = None
+    incremental: bool = False
 
     offline: bool | None = None
     mirror: Location | None = None
@@ -108,6 +109,16 @@ class Settings:
             raise UsageError("--ngram needs --decontaminate PATH.")
         if self.shards and self.shard_size:
             raise UsageError("Give the number of shards or their size, not both.")
+        if self.incremental and (self.shards or self.shard_size):
+            raise UsageError(
+                "--incremental makes a shard of each part, so that a new file leaves the others as they are. "
+                f"Omit {'--shards' if self.shards else '--shard-size'}."
+            )
+        if self.incremental and self.max_cases:
+            raise UsageError(
+                "--incremental cannot take --max-cases: which examples come first depends on all files. "
+                "Omit one, or read a slice such as train[:1000]."
+            )
         if self.pack and self.pack_examples:
             raise UsageError("Give --pack, which cuts texts, or --pack-examples, which keeps them whole; not both.")
         if self.overlong not in OVERLONG_CHOICES:

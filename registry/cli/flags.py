@@ -130,6 +130,7 @@ build_flags = combine_flags(
         help="Hold out part of train, as dev by default.",
     ),
     click.option("--holdout-key", metavar="FEATURE", help="Keep the examples that share this value in one split."),
+    click.option("--incremental", is_flag=True, help="Make a shard of each part, and redo only those that change."),
     click.option("--check", is_flag=True, help="Rehash all sources and shards, and repair any damage."),
     click.option("--force", is_flag=True, help="Rebuild, retrain vocabularies, and overwrite other tools' files."),
     workers_flag,

@@ -96,6 +96,7 @@ class RecordSettings(TypedDict, total=False):
     raw_ids: bool
     pack_examples: int | None
     overlong: str
+    incremental: bool
 
 
 class Fingerprint(TypedDict, total=False):

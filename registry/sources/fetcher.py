@@ -129,7 +129,8 @@ class Fetcher:
             )
         if difference:
             log.info("Using %s, which is not the pinned file. Its sha256 is %s.", named[0], digest.hashes["sha256"])
-        return Files(digest.hashes["sha256"], digest.size, locations, single, download.tmp_dir)
+        by_name = {name: one.hashes["sha256"] for name, one in zip(locations, each, strict=True)}
+        return Files(digest.hashes["sha256"], digest.size, locations, single, download.tmp_dir, by_name)
 
 
 def maybe_download(

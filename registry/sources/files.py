@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, NamedTuple, TypeVar
 
 from shardwright.registry import storage
 from shardwright.registry.errors import DataError, UsageError, did_you_mean, join_truncated
@@ -29,6 +29,7 @@ class Files:
     _locations: Mapping[str, str] = field(repr=False, hash=False)
     _single: bool = field(repr=False)  # One file that was named directly, and so may be an archive.
     _tmp_dir: str = field(repr=False)
+    _hashes: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)  # Of each file, by name.
 
     @property
     def paths(self) -> list[str]:
@@ -147,3 +148,21 @@ class Files:
     def _title(self) -> str:
         name, location = next(iter(self._locations.items()))
         return location if self._single else location[: -len(name)]
+
+
+class SourceFile(NamedTuple):
+    """One stored file of a source."""
+
+    source: str
+    name: str
+    location: str
+    sha256: str
+    is_single: bool  # Whether it is the whole source, and so may be an archive.
+
+
+def list_source_files(source: str, files: Files) -> dict[str, SourceFile]:
+    """List a source's stored files by name, without opening any."""
+    return {
+        name: SourceFile(source, name, location, files._hashes.get(name, files.sha256), files._single)
+        for name, location in files._locations.items()
+    }

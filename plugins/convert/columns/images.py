@@ -6,6 +6,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile
@@ -46,9 +47,13 @@ class ImageResolver:
 
     def __init__(self, table: InputFile, fetched: Fetched, folder: str | None) -> None:
         self._table, self._files = table, fetched[table.source]
-        self._in_archive = folder is None and table.origin.startswith(self._files.paths[0] + "/")
+        self._is_relative_to_table = folder is None
         table_folder = table.origin.removesuffix(storage.basename(table.origin))
         self._folder = storage.normalize(folder) if folder else table_folder
+
+    @cached_property
+    def _in_archive(self) -> bool:
+        return self._is_relative_to_table and not storage.exists(self._table.origin)
 
     def read(self, path: str) -> bytes:
         """Read the file at a cell's path."""

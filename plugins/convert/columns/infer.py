@@ -236,18 +236,23 @@ class ColumnProfile:
             self._add_numbers(items, kinds, locate_item)
 
     def _add_shapes(self, cells: Cells, locate: Callable[[int], RowLocation]) -> None:
+        shape = None
         if cells.shapes is None:
             self.has_scalars = True
         else:
             shapes = cells.shapes[cells.counts > 0]
             extremes = zip(shapes.min(0).tolist(), shapes.max(0).tolist(), strict=True)
             shape = [low if low == high else None for low, high in extremes]
+        self._join_shape(shape, lambda: locate(int(cells.rows_of(0))))
+
+    def _join_shape(self, shape: list[int | None] | None, locate: Callable[[], RowLocation]) -> None:
+        if shape is not None:
             if len(before := self.shape or shape) != len(shape):
-                raise depth_error(self.name, locate(int(cells.rows_of(0))), len(shape), len(before))
+                raise depth_error(self.name, locate(), len(shape), len(before))
             self.shape = [size if size == other else None for size, other in zip(shape, before, strict=True)]
         if self.has_scalars and self.shape:
             if len(self.shape) > 1:
-                raise depth_error(self.name, locate(int(cells.rows_of(0))), len(self.shape), 0)
+                raise depth_error(self.name, locate(), len(self.shape), 0)
             self.shape = [1 if self.shape == [1] else None]
 
     def _add_numbers(self, items: pa.Array, kinds: Array, locate_item: Callable[[Any], LocatedValue]) -> None:
@@ -277,6 +282,27 @@ class ColumnProfile:
         found = set(pc.unique(cells.items).to_pylist()) - {NO_LABEL}
         self.labels |= found
         self.labels_by_split[split] |= found
+        self._check_label_count()
+
+    def merge(self, later: ColumnProfile, where: RowLocation) -> None:
+        """Add the profile of later rows, which begin at `where`."""
+        self.filled += later.filled
+        self.kinds.update(later.kinds)
+        self.first |= {kind: value for kind, value in later.first.items() if kind not in self.first}
+        self.has_scalars |= later.has_scalars
+        self.is_list |= later.is_list
+        self._join_shape(later.shape, lambda: where)
+        self.types |= later.types
+        self.number_format = self.number_format or later.number_format
+        if len(self.words) < _MAX_WORDS:
+            self.words |= later.words
+        self.lossy, self.rounded = self.lossy or later.lossy, self.rounded or later.rounded
+        self.labels |= later.labels
+        for split, labels in later.labels_by_split.items():
+            self.labels_by_split[split] |= labels
+        self._check_label_count()
+
+    def _check_label_count(self) -> None:
         if len(self.labels) > _MAX_LABELS:
             raise UsageError(
                 f"{self.name!r} has more than {_MAX_LABELS:,} distinct values, too many for a label. Omit --label."

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
+import os
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, ClassVar
@@ -19,6 +21,7 @@ from shardwright.registry import UsageError
 from shardwright.registry.plugin_api import pa
 
 _FILES_PER_UNIT = 256  # Even, so that a unit of image and mask pairs holds whole pairs.
+_EXAMPLES_PER_SHARD = 512  # On average, in an incremental build.
 
 
 class _ClassFolders(Table):
@@ -43,6 +46,10 @@ class _ClassFolders(Table):
     def units(self, inputs: list[InputFile]) -> list[list[InputFile]]:
         """Group consecutive files of the same split."""
         return group_into_units(inputs)
+
+    def stable_units(self, inputs: list[InputFile]) -> list[list[InputFile]]:
+        """Group consecutive files of the same split, by their names."""
+        return group_by_names(inputs)
 
     def _make_block(self, files: list[InputFile], content: dict[str, Cells], size: int) -> RowBlock:
         columns = dict(content)
@@ -143,6 +150,18 @@ def group_into_units(inputs: list[InputFile]) -> list[list[InputFile]]:
     """Group consecutive files of the same split."""
     runs = (list(run) for _, run in groupby(inputs, lambda file: file.split))
     return [run[index : index + _FILES_PER_UNIT] for run in runs for index in range(0, len(run), _FILES_PER_UNIT)]
+
+
+def group_by_names(inputs: list[InputFile], each: int = 1) -> list[list[InputFile]]:
+    """Group examples of `each` files. A hash of an example's name says whether a unit begins, wherever it stands."""
+    units: list[list[InputFile]] = []
+    for index in range(0, len(inputs), each):
+        file = inputs[index]
+        is_first = int.from_bytes(hashlib.sha256(os.fsencode(file.name)).digest()[:4], "big") % _EXAMPLES_PER_SHARD == 0
+        if is_first or not units or units[-1][0].split != file.split:
+            units.append([])
+        units[-1] += inputs[index : index + each]
+    return units
 
 
 def to_name_cells(names: list[str]) -> Cells:

@@ -8,7 +8,7 @@ from typing import Any
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.first_pass import PART_SIZE
-from shardwright.plugins.convert.formats.class_folders import group_into_units, to_name_cells
+from shardwright.plugins.convert.formats.class_folders import group_by_names, group_into_units, to_name_cells
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile
 from shardwright.plugins.convert.inputs.pairing import (
     ImageIndex,
@@ -55,6 +55,10 @@ class Segmentation(Table):
     def units(self, inputs: list[InputFile]) -> list[list[InputFile]]:
         """Group consecutive pairs of the same split."""
         return group_into_units(inputs)
+
+    def stable_units(self, inputs: list[InputFile]) -> list[list[InputFile]]:
+        """Group consecutive pairs of the same split, by their images' names."""
+        return group_by_names(inputs, each=2)
 
     def read(self, unit: list[InputFile], start: Any, fetched: Fetched, rules: ColumnRules) -> Iterator[RowBlock]:
         """Yield one block whose cells hold indices into the unit, so that files are loaded on demand."""

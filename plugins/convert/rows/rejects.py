@@ -5,9 +5,11 @@ from __future__ import annotations
 import dataclasses
 import json
 import logging
+import shutil
 import tempfile
+import weakref
 from collections.abc import Iterable
-from types import TracebackType
+from typing import Any
 
 from shardwright.plugins.convert.rows.block import BadRow, RowBlock
 from shardwright.registry import Context, DataError
@@ -42,13 +44,12 @@ def drop_bad_rows(rows: RowBlock) -> RowBlock:
 
 
 class RejectLog:
-    """Raises on the first bad row or, with `skip`, collects bad rows and adds their list to the build on exit."""
+    """Raises on the first bad row or, with `skip`, collects bad rows. It pickles with its list."""
 
-    def __init__(self, skip: bool, context: Context, is_listed: bool) -> None:
-        self.count, self.is_listed = 0, is_listed
-        self._skip, self._context = skip, context
-        self._first = ""
-        self._buffer = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115 (closed on exit)
+    def __init__(self, skip: bool) -> None:
+        self.count, self._skip, self._first = 0, skip, ""
+        self._buffer = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115 (closed with this object)
+        weakref.finalize(self, self._buffer.close)
 
     def add(self, rejects: Iterable[BadRow]) -> None:
         """Record bad rows, or raise a DataError for the first one."""
@@ -66,13 +67,24 @@ class RejectLog:
                 entry["content"] = content
             self._buffer.write(json.dumps(entry, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
 
-    def __enter__(self) -> RejectLog:
-        return self
+    def merge(self, later: RejectLog) -> None:
+        """Add the bad rows of later files."""
+        self.count, self._first = self.count + later.count, self._first or later._first
+        later._buffer.seek(0)
+        shutil.copyfileobj(later._buffer, self._buffer)
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        with self._buffer:
-            if error is None and self.count:
-                self._buffer.seek(0)
-                location = self._context.add_file("rejects.jsonl", self._buffer)
-                listed = f", listed in {location}" if self.is_listed else ""
-                log.warning("Bad rows skipped: %s%s. The first: %s", f"{self.count:,}", listed, self._first)
+    def report(self, context: Context, is_listed: bool) -> None:
+        """Add the list to the build, and warn of it."""
+        if self.count:
+            self._buffer.seek(0)
+            location = context.add_file("rejects.jsonl", self._buffer)
+            listed = f", listed in {location}" if is_listed else ""
+            log.warning("Bad rows skipped: %s%s. The first: %s", f"{self.count:,}", listed, self._first)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._buffer.seek(0)
+        return RejectLog, (self._skip,), (self.count, self._first, self._buffer.read())
+
+    def __setstate__(self, state: tuple[int, str, bytes]) -> None:
+        self.count, self._first, content = state
+        self._buffer.write(content)

@@ -66,10 +66,12 @@ def _warn_if_lopsided(
             if own > _LOPSIDED * usual and held * _divergence(own, usual) > limit:
                 log.warning(
                     "%s: the shards of %s are lopsided. %r is %s in %.0f%% of shard %d, but in %.0f%% of the split, so "
-                    "workers that each read a share see different classes. Build with --shards %d, or read with "
-                    "registry.Loader, which shuffles across shards.",
+                    "workers that each read a share see different classes. %s with registry.Loader, which shuffles "
+                    "across shards.",
                     *(job.plan.name, split, key, _name(names, label), 100 * own, number, 100 * usual),
-                    _suggest_shards(len(shards), len(total)),
+                    "Read"
+                    if job.plan.incremental
+                    else f"Build with --shards {_suggest_shards(len(shards), len(total))}, or read",
                 )
                 return
 

@@ -46,6 +46,7 @@ class EncodedSplit:
 
     parts: list[list[Run]] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
+    skipped_by_part: list[Counter[str]] = field(default_factory=list)
 
     @property
     def runs(self) -> list[Run]:
@@ -65,7 +66,7 @@ def encode(job: Job, runner: Runner, generated: Generated) -> dict[str, EncodedS
     splits = {split: EncodedSplit() for split in (generated if plan.dealing == "across_splits" else job.splits)}
     changes: Changes = Counter()
     tasks: list[EncodeTask] = []
-    destinations: list[list[Run]] = []
+    destinations: list[tuple[list[Run], Counter[str]]] = []
     for name, split in splits.items():
         left = plan.max_cases
         for part in generated[plan.generated_by(name)]:
@@ -73,18 +74,21 @@ def encode(job: Job, runner: Runner, generated: Generated) -> dict[str, EncodedS
             changes.update(changed)
             changes.update(part.changes if name in generated else None)
             split.parts.append(list(runs))
-            split.skipped.update(skipped)
-            split.skipped.update(part.skipped if name in generated else None)
+            split.skipped_by_part.append(Counter(skipped))
+            split.skipped_by_part[-1].update(part.skipped if name in generated else None)
             chunks = limit_chunks(part.chunks.get(name, []), left)
             left = left and left - sum(chunk.examples for chunk in chunks)
             for group in group_chunks(chunks, among=len(raw)):
                 tasks.append(EncodeTask(name, group))
-                destinations.append(split.parts[-1])
+                destinations.append((split.parts[-1], split.skipped_by_part[-1]))
     results = run_tasks("encoding", encode_chunks, job, tasks, runner, sum(total_size(task.chunks) for task in tasks))
-    for task, destination, result in zip(tasks, destinations, results, strict=True):
-        destination += result.runs
-        splits[task.split].skipped.update(result.skipped)
+    for (runs, skipped), result in zip(destinations, results, strict=True):
+        runs += result.runs
+        skipped.update(result.skipped)
         changes.update(result.changes)
+    for split in splits.values():
+        for skipped in split.skipped_by_part:
+            split.skipped.update(skipped)
     warn_of_changes(plan.name, changes)
     job.spool.delete(chunk.file for chunk in raw)  # To make room for the shards.
     return splits

@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import dataclasses
 import json
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from shardwright.registry._util.hashes import json_sha256
@@ -17,6 +19,7 @@ from shardwright.registry.build.execution import tasks
 from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.build.execution.spool import Chunk, ChunkWriter
 from shardwright.registry.build.filter_setup import check_key_values
+from shardwright.registry.build.incremental.watch import Watch
 from shardwright.registry.build.job import Job
 from shardwright.registry.build.pipeline.encode import EncodedRuns, RunWriter
 from shardwright.registry.build.pipeline.holdout import Forms, hold_out, warn_of_mixed_forms
@@ -32,7 +35,7 @@ class PartTask(NamedTuple):
     """One call of the generator."""
 
     split: str
-    number: int
+    seed: int | str  # The part's position or, in an incremental build, its hash.
     part: Any  # One of the JSON values that `Problem.parts` returned.
     limit: int | None  # Stop after about so many examples. Those past `max_cases` only train a vocabulary.
 
@@ -47,6 +50,7 @@ class GeneratedPart(NamedTuple):
     observed: dict[str, Observed]  # The types of values with no declared feature.
     changes: Changes  # That the generator reported.
     forms: Forms  # Of the values that the holdout hashed.
+    stray: str | None = None  # In an incremental build: what it read, though another part names it.
 
 
 Generated = dict[str, list[GeneratedPart]]  # For each split that has a generator.
@@ -63,8 +67,14 @@ def generate(job: Job, runner: Runner) -> Generated:
         left = by_split[split][len(generated[split]) :]
         if not left or left[0].limit is None:
             return left
-        has_enough = sum(part.examples for part in generated[split]) >= left[0].limit
-        return [] if has_enough else left[: parallel.workers if parallel else 1]
+        done, examples = len(generated[split]), sum(part.examples for part in generated[split])
+        if examples >= left[0].limit:
+            return []
+        if parallel is None or not parallel.is_worth_using(len(left), None):
+            return left[:1]
+        # Starting a wave is costly on a cluster, so they double, up to the number of parts that seem to be needed.
+        needed = math.ceil(done * (left[0].limit - examples) / max(examples, 1))
+        return left[: max(parallel.workers, min(done, needed))]
 
     while wave := [task for split in by_split for task in next_tasks(split)]:
         for task, part in zip(wave, tasks.run_tasks("generating", generate_part, job, wave, parallel), strict=True):
@@ -133,13 +143,19 @@ def _plan_tasks(job: Job) -> dict[str, list[PartTask]]:
         limits[plan.train] = None if None in wanted or plan.holdout else max(filter(None, wanted))
         if plan.filters:  # What they keep of it depends on all examples of all splits.
             limits = dict.fromkeys(limits)
+    if job.parts is not None:
+        return {
+            split: [PartTask(split, part.seed, part.value, limit) for part in job.parts[split]]
+            for split, limit in limits.items()
+        }
     return {
-        split: [PartTask(split, number, part, limit) for number, part in enumerate(_list_parts(job, split))]
+        split: [PartTask(split, number, part, limit) for number, part in enumerate(list_parts(job, split))]
         for split, limit in limits.items()
     }
 
 
-def _list_parts(job: Job, split: str) -> list[Any]:
+def list_parts(job: Job, split: str) -> list[Any]:
+    """Call the problem's `parts`."""
     plan = job.plan
     with wrap_user_errors(f"parts of {plan.name}"), seeded(plan.seed if plan.has_parts else None):
         parts = list(copy.copy(plan.problem).parts(split, job.context()))
@@ -160,13 +176,17 @@ def _choose_encoding(job: Job, runner: Runner, by_split: dict[str, list[PartTask
 
 def generate_part(job: Job, task: PartTask) -> GeneratedPart:
     """The task that runs the generator over one part."""
-    plan, (split, number, part, limit) = job.plan, task
+    plan, (split, own_seed, part, limit) = job.plan, task
     problem, context = job.problem_for_task(), job.context(part=part)
     where = f"the {split} split of {plan.name}" + ("" if part is None else f", part {short_repr(part)}")
     writer = _PartWriter(job, split, where)
     max_cases = None if plan.holdout else plan.max_cases
-    seed = None if plan.in_order else int(json_sha256([plan.seed, split, number])[:8], 16)
-    with seeded(seed), counting_changes(writer.changes):
+    seed = None if plan.in_order else int(json_sha256([plan.seed, split, own_seed])[:8], 16)
+    watch = None
+    if job.guarded:
+        own = job.guarded.index.named_by(part, plan.sources_for([split], among=job.files.sources))
+        context = dataclasses.replace(context, files=(watch := Watch(job.files, job.guarded, own)))
+    with seeded(seed), counting_changes(writer.changes), nullcontext() if watch is None else watch.watching_opens():
         examples = _call_lazily(lambda: problem.generator(split, context))
         for batch, size in batch_user_examples(examples, max_cases, where):
             writer.add(batch, size, infer=job.infers)
@@ -174,7 +194,7 @@ def generate_part(job: Job, task: PartTask) -> GeneratedPart:
         if max_cases is not None and writer.examples >= max_cases and (limit is None or writer.examples < limit):
             for batch, size in batch_user_examples(examples, limit and limit - writer.examples, where):
                 writer.add(batch, size, infer=False)
-    return writer.finish(skipped)
+    return writer.finish(skipped)._replace(stray=None if watch is None else watch.stray)
 
 
 def _call_lazily(generator: Callable[[], Iterable[Any]]) -> Iterator[Any]:

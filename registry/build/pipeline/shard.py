@@ -16,7 +16,7 @@ from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.build.execution.spool import Run, total_size
 from shardwright.registry.build.execution.tasks import run_tasks
 from shardwright.registry.build.job import Job
-from shardwright.registry.build.pipeline.balance import ClassCounts, count_classes, find_labels, warn_if_unbalanced
+from shardwright.registry.build.pipeline.balance import ClassCounts, count_classes, find_labels
 from shardwright.registry.build.pipeline.dedupe import SplitMasks
 from shardwright.registry.build.pipeline.encode import EncodedSplit
 from shardwright.registry.build.pipeline.pack import pack_records
@@ -56,7 +56,9 @@ class ReshardTask(NamedTuple):
     lanes: int
 
 
-def write_shards(job: Job, runner: Runner, encoded: dict[str, EncodedSplit], masks: Mapping[str, SplitMasks]) -> Staged:
+def write_shards(
+    job: Job, runner: Runner, encoded: dict[str, EncodedSplit], masks: Mapping[str, SplitMasks]
+) -> tuple[Staged, dict[str, list[WrittenShard]]]:
     """Write all shards and each split's index into the spool. The manifest has no features yet."""
     plan = job.plan
     lanes = {name: _count_lanes(job, name, split, masks.get(name)) for name, split in encoded.items()}
@@ -68,7 +70,6 @@ def write_shards(job: Job, runner: Runner, encoded: dict[str, EncodedSplit], mas
     size = sum(split.size for split in encoded.values()) // 32  # Copying a byte costs far less than making it.
     results = run_tasks("writing shards", partial(write_shard, pools=pools), job, tasks, runner, size)
     written = dict(zip(tasks, results, strict=True))
-    warn_if_unbalanced(job, {name: [written[task].classes for task in each] for name, each in by_split.items()})
 
     splits, files, indexes = {}, {}, {}
     for name, each in by_split.items():
@@ -86,7 +87,7 @@ def write_shards(job: Job, runner: Runner, encoded: dict[str, EncodedSplit], mas
         parts = [job.spool.path(written[task].index_file) for task in each]
         indexes[index] = FileEntry(sha256=join_indexes(parts, files[index]))
     manifest = dataclasses.replace(plan.empty_manifest(), splits=splits, files=dict(sorted(indexes.items())))
-    return Staged(manifest, files)
+    return Staged(manifest, files), {name: [written[task] for task in each] for name, each in by_split.items()}
 
 
 def _count_lanes(job: Job, name: str, split: EncodedSplit, masks: SplitMasks | None) -> int:
@@ -133,7 +134,9 @@ def _assign(
     shards: dict[str, list[ShardTask]] = {}
     for name, split in encoded.items():
         if plan.dealing == "by_part":
-            own = {f"{name}/{number}": part for number, part in enumerate(split.parts or [[]])}
+            # A pool's name seeds its shuffle, which in an incremental build must not depend on the part's position.
+            seeds = [part.seed for part in job.parts[plan.generated_by(name)]] if job.parts else range(len(split.parts))
+            own = {f"{name}/{seed}": part for seed, part in zip(seeds, split.parts, strict=True)} or {f"{name}/0": []}
             shards[name] = [ShardTask(pool, 0) for pool in own]
         else:
             own = {name: split.runs}
