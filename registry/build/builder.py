@@ -256,6 +256,9 @@ def _check_overwrites(plan: Plan, staged: Staged, old: Manifest | None) -> None:
     """Refuse to replace a vocabulary or other file that the previous build does not own."""
     owned = {*old.files, *plan.layout.own_files(old)} if old else set()
     owned |= old.vocabularies.keys() & plan.inherited_vocabs if old else set()
+    # `find_vocab` has checked that a given file has the same entries as the copy that it replaces.
+    given = {file for file, entry in staged.manifest.vocabularies.items() if not entry.get("learnt_from")}
+    owned |= old.vocabularies.keys() & given if old else set()
     owned |= {index_name(plan.name, split) for split in staged.manifest.splits}
     for file in staged.files.keys() & {*staged.manifest.vocabularies, *staged.manifest.files}:
         target, may_replace = plan.layout.path(file), plan.settings.force or file in owned

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import UsageError
 from shardwright.registry.features.base import Feature, leaves_of, row_lengths_key
+from shardwright.registry.features.chat import Chat
 from shardwright.registry.features.fast_paths import bulk_layout
 from shardwright.registry.features.nested import Dict, Sequence
 from shardwright.registry.features.tensor import Tensor
@@ -68,6 +70,8 @@ class PackedRow:
         if (self.mask in declared or self.mask in features) and not self._has_numeric_mask():
             raise UsageError(f"For --pack-examples, {self.mask!r} must be a list of numbers, one for each id.")
         self.features = _add_beside(self._carried, self.ids)
+        if type(chat := features.get(name := self.ids.removesuffix("/ids"))) is Chat:  # Shown with its mask marked.
+            self.features[name] = dataclasses.replace(chat, packed=True)
 
     def _has_numeric_mask(self) -> bool:
         leaf = leaves_of(self._carried).get(self.mask)

@@ -67,9 +67,10 @@ def _download(path: str, fetcher: Fetcher) -> str:
     name, _, revision = path.removeprefix(HUB_PREFIX).partition("@")
     offline = bool(fetcher.resolved().offline)
     try:
-        return str(
-            hub.snapshot_download(name, revision=revision or None, allow_patterns=_FILES, local_files_only=offline)
-        )
+        with hub.utils.disable_progress_bars():  # They would show on every run, even with nothing to fetch.
+            return str(
+                hub.snapshot_download(name, revision=revision or None, allow_patterns=_FILES, local_files_only=offline)
+            )
     except Exception as error:  # The library's errors share no base class.
         if offline:
             raise DownloadError(

@@ -3,6 +3,7 @@ import logging
 import re
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from shardwright import registry
@@ -208,6 +209,16 @@ def test_packed_chats_keep_their_masks(build, raw_ids, run):
     assert list(data["train"][0]["chat"]) == ["ids", "loss_mask", "segment_ids", "positions"]
     assert trained(data) == [["sat<|eot_id|>", "sat<|eot_id|>", "the mat<|eot_id|>"]]
     run("verify", "toy")
+    assert re.findall("⟦(.*?)⟧", run("show", "toy"))[:3] == trained(data)[0]
+
+
+def test_a_chat_passes_through_derive_and_export(build, tmp_path):
+    data = build([HELLO, TWICE])
+    longer = data.derive(lambda example: example if example["chat"]["loss_mask"].sum() > 2 else None)
+    assert trained(longer.generate_data(name="longer", workers=1)) == trained(data)[1:]
+    data.export(tmp_path / "out", "parquet", workers=1)
+    exported = pq.read_table(list((tmp_path / "out").rglob("*.parquet")))["chat"]
+    assert exported.to_pylist() == data["train"].to_arrow()["chat"].to_pylist()
 
 
 @pytest.mark.parametrize("raw", [False, True])
