@@ -155,14 +155,14 @@ class Converter(Problem):
                 self.explain_ignored(build.ignored)
 
             def examine(context: Context) -> tuple[Findings, RejectLog]:
-                rejects = RejectLog(self.on_error == "skip")
+                rejects = RejectLog(self.on_error == "skip", is_listed=not is_dry_run)
                 return self.examine(build.inputs, context, rejects), rejects
 
             if context.incremental and self._examines_by_file:
                 build.findings, rejects = examine(context)
             else:  # The tasks of a job array find what --prepare has worked out.
-                build.findings, rejects = context.cached(["findings", build.inputs, self.holdout_key], examine)
-            rejects.report(context, is_listed=not is_dry_run)
+                build.findings, rejects = context.cached(["findings", build.inputs, is_dry_run], examine)
+            rejects.report(context)
         return build.findings
 
     def describe(self, context: Context) -> Mapping[str, Feature]:

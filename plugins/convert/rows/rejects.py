@@ -46,7 +46,8 @@ def drop_bad_rows(rows: RowBlock) -> RowBlock:
 class RejectLog:
     """Raises on the first bad row or, with `skip`, collects bad rows. It pickles with its list."""
 
-    def __init__(self, skip: bool) -> None:
+    def __init__(self, skip: bool, is_listed: bool = True) -> None:
+        self.is_listed = is_listed  # False in a dry run, which writes no files.
         self.count, self._skip, self._first = 0, skip, ""
         self._buffer = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115 (closed with this object)
         weakref.finalize(self, self._buffer.close)
@@ -73,17 +74,17 @@ class RejectLog:
         later._buffer.seek(0)
         shutil.copyfileobj(later._buffer, self._buffer)
 
-    def report(self, context: Context, is_listed: bool) -> None:
+    def report(self, context: Context) -> None:
         """Add the list to the build, and warn of it."""
         if self.count:
             self._buffer.seek(0)
             location = context.add_file("rejects.jsonl", self._buffer)
-            listed = f", listed in {location}" if is_listed else ""
+            listed = f", listed in {location}" if self.is_listed else ""
             log.warning("Bad rows skipped: %s%s. The first: %s", f"{self.count:,}", listed, self._first)
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._buffer.seek(0)
-        return RejectLog, (self._skip,), (self.count, self._first, self._buffer.read())
+        return RejectLog, (self._skip, self.is_listed), (self.count, self._first, self._buffer.read())
 
     def __setstate__(self, state: tuple[int, str, bytes]) -> None:
         self.count, self._first, content = state
