@@ -25,7 +25,7 @@ from shardwright.registry.features.vocabs import vocabs_of
 from shardwright.registry.problem import Examples, Problem
 from shardwright.registry.records.parse import BadRecord
 from shardwright.registry.sources import Source
-from shardwright.registry.vocab import Vocab, VocabOf
+from shardwright.registry.vocab import Encoder, Vocab, VocabOf
 
 if TYPE_CHECKING:
     FeatureChanges = Mapping[str, Feature | None]
@@ -100,7 +100,7 @@ class Derived(Problem):
         view = parent[parent_split][slice(*bounds)]
         if parent.manifest.compression:
             view = view.cached(storage.join(context.tmp_dir, "parents"))
-        changes, old = self._change_features(parent, context.name), view.features
+        changes, old = self._change_features(parent, context.name), self._load_parents_features(context)
         keys = self._inherited.keys
         as_text = {name for name, f in old.items() if f.used_vocabs() and (name in keys or self._inherited.all_text)}
         editor = Editor(old, {name: f for name, f in {**old, **changes}.items() if f and name not in as_text})
@@ -143,7 +143,17 @@ class Derived(Problem):
                 runs = positions.find_runs(range(whole.examples))
                 yield from (parent[name][run.start : run.stop : run.step] for n, _, run in runs if is_chosen[n])
 
-    def _inherit(self, context: Context) -> tuple[dict[str, Feature], dict[Vocab, str]]:
+    def _load_parents_features(self, context: Context) -> dict[str, Feature]:
+        """Use the child's encoders where it shares them, since a large one is slow to load."""
+        parent, (_, copies) = self._parent(context), self._inherit(context)
+
+        def load(vocab: Vocab) -> Encoder:
+            return context.encoder(copies[vocab]) if vocab in copies else parent._encoder(vocab)
+
+        return {name: feature.attach_encoders(load) for name, feature in parent.features.items()}
+
+    def _inherit(self, context: Context) -> tuple[dict[str, Feature], dict[Vocab, Vocab]]:
+        """Return the child's features, and its copy of each of the parent's vocabularies that it uses."""
         parent = self._parent(context)
         changes = self._change_features(parent, context.name)
         for name, feature in changes.items():
@@ -155,14 +165,13 @@ class Derived(Problem):
         own = {v for v in declared if v not in vocabs_of(parent.features) or (v.path and storage.exists(v.path))}
         taken = {vocab.file_name(context.name) for vocab in own if not isinstance(vocab, VocabOf)}
         # The child has its own copy of each file, so that no later build of the parent can change it.
-        copies, files = {}, {}
+        copies = {}
         for vocab in vocabs_of(parent.features):
             if file := vocab.file_name(parent.manifest.name):
                 needs_name = vocab.filename or vocab.file_name(context.name) in taken
                 copies[vocab] = (
                     dataclasses.replace(vocab, filename=f"vocab.{context.name}.{file}") if needs_name else vocab
                 )
-                files[copies[vocab]] = parent.locate(file)
 
         def use_copies(name: str, feature: Feature) -> Feature:
             return feature.replace_vocabs(lambda v: v if name in changes and v in own else copies.get(v, v))
@@ -170,7 +179,7 @@ class Derived(Problem):
         features = {name: use_copies(name, f) for name, f in {**parent.features, **changes}.items() if f}
         if not features:
             raise UsageError(f"{context.name} drops every feature of {parent.name}, and adds none.")
-        return features, files
+        return features, {old: new for old, new in copies.items() if new in vocabs_of(features) and new not in own}
 
 
 class FunctionDerived(Derived):
@@ -209,8 +218,11 @@ def request_values(problem: Derived, keys: Iterable[str], all_text: bool) -> Non
 
 def find_inherited_vocabs(problem: Derived, context: Context) -> dict[Vocab, str]:
     """Return the location of the parent's file for each vocabulary that comes from there."""
-    problem._parent(context).loaded_features()  # This checks the files.
-    return problem._inherit(context)[1]
+    parent = problem._parent(context)
+    files = {new: str(old.file_name(parent.manifest.name)) for old, new in problem._inherit(context)[1].items()}
+    for file in files.values():
+        parent._vocab_content(file)  # This checks it.
+    return {vocab: parent.locate(file) for vocab, file in files.items()}
 
 
 def _apply(function: Callable[[Any], Any], dropped: set[str], context: Context, example: Any) -> list[Any]:

@@ -73,6 +73,9 @@ class Editor:
 class LazyExample(UserDict[str, Any]):
     """An example whose values are decoded when they are read."""
 
+    def __init__(self, values: Mapping[str, Any] | None = None) -> None:
+        self.data = dict(values or {})  # UserDict would set them one by one.
+
     def __getitem__(self, name: str) -> Any:
         value = self.data[name]
         return value.read() if type(value) is _Lazy else value

@@ -1,13 +1,17 @@
 """Datasets that are made from other datasets."""
 
+import shutil
+
 import numpy as np
 import pytest
 
 from shardwright import registry
 from shardwright.registry import (
     Bytes,
+    Chat,
     DataError,
     Dict,
+    HuggingFace,
     Image,
     Label,
     Sequence,
@@ -20,6 +24,7 @@ from shardwright.registry import (
 )
 from support import every_feature
 from support.builds import Processes, column, contents, numbers, problem_of
+from support.chat_models import conversations, write_model
 
 
 def records(data, split="train"):
@@ -101,6 +106,23 @@ def test_a_childs_settings_apply_to_kept_values(tmp_path):
     parent = reviews(tmp_path)
     child = parent.derive().generate_data(tmp_path, raw_ids=True, max_cases=5)
     assert column(child, feature="text") == column(parent, feature="text")[:5]
+
+
+def test_packed_rows_are_kept(tmp_path):
+    parent = problem_of([{"text": "abc" * n} for n in range(9)], features={"text": Text(Bytes())}, shuffle=False)
+    for packing in ({"pack": 8}, {"pack_examples": 32}):
+        packed = parent.generate_data(tmp_path, **packing)
+        assert packed.derive(read_everything).generate_data(tmp_path).id == packed.id
+
+
+@pytest.mark.full
+def test_chats_are_kept_and_packed_without_the_models_folder(tmp_path):
+    features = {"chat": Chat(HuggingFace(write_model(tmp_path / "model", "llama")))}
+    problem = problem_of([{"chat": one} for one in conversations("llama", 9)], features=features, shuffle=False)
+    parent, packed = problem.generate_data(tmp_path), problem.generate_data(tmp_path, name="packed", pack_examples=999)
+    shutil.rmtree(tmp_path / "model")
+    assert records(parent.derive(read_everything).generate_data(tmp_path)) == records(parent)
+    assert records(parent.derive().generate_data(tmp_path, pack_examples=999)) == records(packed)
 
 
 def test_filters_see_tokenized_text_and_dropped_keys(tmp_path):

@@ -145,7 +145,7 @@ def test_a_missing_parent_and_a_circle_fail_before_any_work(run):
         registry.register(type(name, (registry.Derived,), {"sources": {"parent": Source(dataset=parent)}}))
     with pytest.raises(UsageError, match="x is made from y, which is made from x"):
         registry.get("x").generate_data("data")
-    with pytest.raises(UsageError, match="orphan is made from nobody. There is no build of 'nobody'"):
+    with pytest.raises(UsageError, match=r"orphan is made from nobody\. There is no build of 'nobody'"):
         registry.get("orphan").generate_data("data")
     assert not Path("data").exists()
     b = problem_of(numbers(3), "a").generate_data().derive().generate_data(name="b")
