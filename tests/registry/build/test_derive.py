@@ -144,6 +144,16 @@ def test_workers_give_the_same_bytes_from_many_parts(tmp_path):
     assert contents(tmp_path / "alone") == contents(tmp_path / "spread")
 
 
+def test_a_job_array_gives_the_same_bytes(tmp_path):
+    problem = reviews(tmp_path / "parent").derive(lambda example: example if example["n"] % 2 else None)
+    problem.generate_data(tmp_path / "array", prepare=True, workers=1)
+    for task in range(2):
+        problem.generate_data(tmp_path / "array", task_id=task, num_tasks=2, workers=1)
+    for folder in ("array", "plain"):
+        problem.generate_data(tmp_path / folder, workers=1)
+    assert contents(tmp_path / "array") == contents(tmp_path / "plain")
+
+
 def test_a_generator_reads_any_number_of_parents(tmp_path):
     class Both(registry.Problem):
         sources = {"low": Source(dataset="low"), "high": Source(dataset="high", data_dir=tmp_path / "other")}
