@@ -52,6 +52,15 @@ def test_a_client_and_a_class_with_no_file(cluster, tmp_path, monkeypatch):
     assert cluster.client.status == "running"
 
 
+def test_a_derived_dataset_has_the_same_bytes(cluster, tmp_path):
+    parent = problem_of([{"n": n, "text": "word " * 200} for n in range(900)]).generate_data(tmp_path / "parent")
+    problem = parent.derive(lambda example: example if example["n"] % 2 else None)
+    data = problem.generate_data(tmp_path / "dask", runner="dask", scheduler=cluster.client)
+    problem.generate_data(tmp_path / "local", workers=1)
+    assert sorted(column(data)) == list(range(1, 900, 2))
+    assert contents(tmp_path / "dask") == contents(tmp_path / "local")
+
+
 def test_filters_give_the_same_bytes(cluster, tmp_path):
     problem, settings = every_filter(tmp_path)
     del settings["dedupe_key"]  # It takes the same steps as near_dedupe, and each step starts processes.
