@@ -14,8 +14,10 @@ from typing import NamedTuple
 
 from shardwright.registry import storage
 from shardwright.registry._util.hashes import file_sha256
+from shardwright.registry._util.units import MB
 from shardwright.registry.build.adopt import adopt_existing, write_own_shards
 from shardwright.registry.build.execution import job_array
+from shardwright.registry.build.execution.local import LocalRunner
 from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.build.execution.serialization import is_deserializing
 from shardwright.registry.build.execution.spool import DamagedSpool
@@ -40,6 +42,7 @@ from shardwright.registry.features import Feature
 from shardwright.registry.problem import Problem
 
 log = logging.getLogger("shardwright")
+_SLOW_TO_DESCRIBE = 32 * MB  # Of sources. `describe` may read them all, and the workers can start meanwhile.
 
 
 class Outcome(NamedTuple):
@@ -172,7 +175,11 @@ def _stage_added_files(job: Job, staged: Staged) -> Staged:
 
 
 def _start_job(plan: Plan, splits: list[str], old: Manifest | None, runner: Runner) -> Job:
-    job = resolve(plan, splits, old, partial(_train_shared_vocabs, plan.settings, runner))
+    job = fetch_sources(plan, splits)
+    size = sum(files.size for files in job.files.fetched.values())
+    if isinstance(runner, LocalRunner) and plan.has_describe and plan.has_parts and size > _SLOW_TO_DESCRIBE:
+        runner.warm_up()
+    job = resolve(job, old, partial(_train_shared_vocabs, plan.settings, runner))
     if job.features:
         stored_features(job.features, plan)  # Refuse what cannot be packed before the work, not after it.
     return open_work_dir(job)
@@ -230,7 +237,7 @@ def _run_array_task(plan: Plan, freshness: Freshness) -> None:
             f"First run `shardwright build {plan.problem.name} --prepare` with the same flags."
         )
     with open_runner(plan) as runner:
-        job = resolve(plan, freshness.stale, freshness.old)
+        job = resolve(fetch_sources(plan, freshness.stale), freshness.old)
         if job.work_dir != array.work_dir:
             raise Error(f"This task's flags, code or sources differ from those that {plan.name} had under --prepare.")
         job_array.save_size(job.work_dir, total)

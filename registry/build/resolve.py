@@ -34,12 +34,9 @@ TRAINED_AHEAD = "learnt.json"  # In the work folder: the manifest entries of voc
 _SOURCE_VERSIONS = "source-versions.json"  # In a job's work folder.
 
 
-def resolve(
-    plan: Plan, splits: list[str], old: Manifest | None, train_shared: Callable[[Problem], None] | None = None
-) -> Job:
-    """Make the job that builds `splits`. `train_shared` is called with each problem whose vocabulary is missing."""
-    job = fetch_sources(plan, splits)
-    features = plan.features
+def resolve(job: Job, old: Manifest | None, train_shared: Callable[[Problem], None] | None = None) -> Job:
+    """Complete a job from `fetch_sources`. `train_shared` is called with each problem whose vocabulary is missing."""
+    plan, splits, features = job.plan, job.splits, job.plan.features
     if plan.has_describe:
         with wrap_user_errors(f"describe of {plan.name}"):
             features = plan.resolve_features(copy.copy(plan.problem).describe(job.context()))

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from importlib import import_module
 from typing import Any, TypeVar
 
 from shardwright.registry import storage
 from shardwright.registry._util import progress
+from shardwright.registry._util.lazy import np, pc
 from shardwright.registry._util.units import MB
 from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.build.settings import Settings
@@ -26,17 +30,28 @@ class LocalRunner(Runner):
     def __init__(self, settings: Settings) -> None:
         self.workers = settings.worker_count()
         self._pool: Any = None
+        self._inherited: object = None  # What the workers took from this process, until they get their first task.
+        _reuse_freed_memory()
+
+    def warm_up(self) -> None:
+        """Start the workers and have them import what tasks need, while this process has other work."""
+        if self._pool is None and self.workers > 1:
+            self._pool, self._inherited = start_pool(self.workers), _inherited_by_workers()
+            for _ in range(self.workers):
+                self._pool.submit(_import_libraries)
 
     def is_worth_using(self, tasks: int, size: int | None) -> bool:
         """Whether the work outweighs starting the processes, which takes about as long as a few megabytes do."""
-        return self._pool is not None or (min(self.workers, tasks) > 1 and (size is None or size > 4 * MB))
+        is_in_use = self._pool is not None and self._inherited is None
+        return is_in_use or (min(self.workers, tasks) > 1 and (size is None or size > 4 * MB))
 
     def map(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
         """Yield the result of each task as it finishes."""
         import loky
 
-        if self._pool is None:
-            self._pool = start_pool(self.workers)
+        if self._inherited not in (None, _inherited_by_workers()):
+            self.close()
+        self._pool, self._inherited = self._pool or start_pool(self.workers), None
         try:
             for future in loky.as_completed([self._pool.submit(function, task) for task in tasks]):
                 yield future.result()
@@ -63,7 +78,26 @@ def start_pool(workers: int, idle_seconds: float | None = None) -> Any:
     )
 
 
+def _reuse_freed_memory() -> None:
+    """Keep glibc from giving back the arrays of each batch, whose pages the next batch would fault in again.
+
+    It keeps up to twice the largest block that was ever freed. This one is never touched, so it costs nothing.
+    """
+    bytes(24 * MB)
+
+
+def _inherited_by_workers() -> object:
+    return dict(os.environ), list(sys.path), os.getcwd()
+
+
+def _import_libraries() -> None:
+    import_module("shardwright.registry.build.pipeline")
+    pc.sum(np.random.default_rng(0).random(1).tolist())  # Arrow's first conversion imports pandas, if it is installed.
+    gc.freeze()
+
+
 def _start_worker(parent: int) -> None:
+    _reuse_freed_memory()
     progress.enabled = False
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C, and stops its workers.
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from shardwright import registry
+from shardwright.registry.build.batching import batch_examples
 from shardwright.registry.build.settings import Settings
 from support.builds import numbers, problem_of
 
@@ -42,3 +43,10 @@ def test_a_warning_comes_before_the_work_where_the_disk_is_too_small(tmp_path, m
     with pytest.raises(registry.DataError):
         problem.generate_data()
     assert "needs about 8.0 KB" in caplog.text and "1.0 KB free" in caplog.text
+
+
+def test_wide_examples_come_in_as_few_batches_as_narrow_ones():
+    def count_batches(columns):
+        return sum(1 for _ in batch_examples([{f"c{n}": 1 for n in range(columns)}] * 800))
+
+    assert count_batches(2000) == count_batches(200) == 2

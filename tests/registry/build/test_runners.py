@@ -4,11 +4,14 @@ import os
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from shardwright import registry
 from shardwright.registry.build.execution import remote, tasks
+from shardwright.registry.build.execution.local import LocalRunner
+from shardwright.registry.build.settings import Settings
 from support.builds import column, contents, numbers, problem_of
 
 
@@ -98,3 +101,11 @@ def test_a_task_that_outlives_its_build_leaves_no_result(tmp_path):
 def test_wrong_calls(settings, message):
     with pytest.raises(registry.UsageError, match=message):
         problem_of(numbers(1)).generate_data(**settings)
+
+
+def test_warm_workers_serve_large_stages_with_the_environment_of_then(monkeypatch):
+    with closing(LocalRunner(Settings(workers=2))) as runner:
+        runner.warm_up()
+        assert not runner.is_worth_using(1, 1)
+        monkeypatch.setenv("SET_BY_DESCRIBE", "yes")
+        assert list(runner.map(os.getenv, ["SET_BY_DESCRIBE"])) == ["yes"]
