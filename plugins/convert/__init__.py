@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from shardwright.plugins.convert.formats.class_folders import Images, Sounds, Texts, Videos
     from shardwright.plugins.convert.formats.coco import Coco
     from shardwright.plugins.convert.formats.csv import Csv
+    from shardwright.plugins.convert.formats.huggingface import HuggingFaceParquet
     from shardwright.plugins.convert.formats.in_memory import from_table
     from shardwright.plugins.convert.formats.jsonl import JsonLines
     from shardwright.plugins.convert.formats.lines import Lines, Parallel
@@ -38,6 +39,7 @@ __all__ = [
     "Arrays",
     "Coco",
     "Csv",
+    "HuggingFaceParquet",
     "Images",
     "JsonLines",
     "Lines",
@@ -60,6 +62,7 @@ FORMATS = {
     "csv": ("csv", "Csv"),
     "jsonl": ("jsonl", "JsonLines"),
     "parquet": ("parquet", "Parquet"),
+    "huggingface": ("huggingface", "HuggingFaceParquet"),
     "xlsx": ("xlsx", "Xlsx"),
     "lines": ("lines", "Lines"),
     "parallel": ("lines", "Parallel"),

@@ -217,7 +217,7 @@ class FirstPass:
             return Text()
         dtype, shape = column_type.dtype, tuple(column_type.shape)
         has_missing_numbers = shape and not profile.is_list and dtype not in ("string", "bytes")
-        return Tensor(dtype, shape, raw=dtype == "float64", default=[] if has_missing_numbers else None)
+        return Tensor(dtype, shape, raw=dtype in ("float64", "uint64"), default=[] if has_missing_numbers else None)
 
     def _make_label(self, profile: ColumnProfile, many: bool) -> Label:
         names = self._rules.label_names.get(profile.name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from shardwright.registry import Feature
@@ -15,13 +15,15 @@ _DTYPES = {"int64": "int64", "float": "float32", "bytes": "string"}
 _DECODES_RAW = {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint64", "float16", "float32", "float64"}
 
 
-def features_json(features: Mapping[str, Feature]) -> dict[str, Any]:
-    """Return the content of features.json."""
+def features_json(
+    features: Mapping[str, Feature], can_decode: Callable[[KeyContent], bool] = lambda _: True
+) -> dict[str, Any]:
+    """Return the content of features.json. A key that `can_decode` rejects is read as it is stored."""
     described: dict[str, Any] = {}
     for name, feature in features.items():
         contents = feature.key_contents(name)
         for key, stored in feature.keys(name).items():
-            decoder = _describe_key(contents[key]) if key in contents else None
+            decoder = _describe_key(contents[key]) if key in contents and can_decode(contents[key]) else None
             described[key] = decoder or _tensor(_DTYPES[stored.kind], stored.shape)
     return _connector("features_dict.FeaturesDict", featuresDict={"features": described})
 

@@ -129,16 +129,27 @@ def assert_equal(examples, view, skip=(), only=None):
     assert count
 
 
-def load_with_datasets(folder, *loader):
+def load_with_datasets(folder):
     """Audio and video stay files, since datasets decodes them with torchcodec."""
     import datasets
 
-    where = {"path": loader[0], "data_dir": str(folder)} if loader else {"path": str(folder)}
-    data = datasets.load_dataset(**where, cache_dir=f"{folder}.cache")
+    where = {"path": str(folder), "cache_dir": f"{folder}.cache"}
+    if any(folder.glob("data/*.tar")):  # This loader needs torchcodec even to copy a sound.
+        declared = datasets.load_dataset_builder(**where).info.features
+        if files := [name for name, kind in declared.items() if isinstance(kind, datasets.Audio | datasets.Video)]:
+            where["features"] = datasets.Features(declared | dict.fromkeys(files, datasets.Value("binary")))
+    data = datasets.load_dataset(**where)
     for name, feature in data["train" if "train" in data else next(iter(data))].features.items():
         if isinstance(feature, datasets.Audio | datasets.Video):
             data = data.cast_column(name, type(feature)(decode=False))
     return data
+
+
+def run_card(folder):
+    """The variables that the card's code defines."""
+    names = {"FOLDER": str(folder)}
+    exec((folder / "README.md").read_text(encoding="utf-8").split("```python")[1].split("```")[0], names)
+    return names
 
 
 def read_with_croissant(folder, split):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shardwright import registry
@@ -45,6 +45,7 @@ class MediaColumns:
     resize: Resize | None = None
     sample_rate: int | None = None
     classes: Sequence[str] = ()
+    declared: Mapping[str, Feature] = field(default_factory=dict)  # The features that the input itself gives.
 
     def check(self, rows: RowBlock, map_rows: Callable[..., Any] = map) -> dict[str, list[MediaInfo | None]]:
         """Decode every file and add errors to the bad ones' cells. Return each cell's info, or None, by column."""
@@ -53,7 +54,7 @@ class MediaColumns:
             if (dtype := self.dtype(name)) and dtype in MEDIA_TYPES:
                 rows.columns[name], infos[name] = self._check_cells(dtype, cells, rows.load, map_rows)
         images = [infos[name] for name in infos if self.dtype(name) == "image"]
-        for name in (name for name in infos if self.dtype(name) == "mask"):
+        for name in (name for name in infos if self.dtype(name) == "mask" and name not in self.declared):
             rows.columns[name] = rows.columns[name].with_errors(_find_misaligned(infos[name], images))
         return infos
 
@@ -70,6 +71,8 @@ class MediaColumns:
 
     def feature(self, name: str, infos: Collection[MediaInfo]) -> Feature:
         """Make the feature for a column's files. A dimension that all of them share is fixed."""
+        if name in self.declared:
+            return self.declared[name]
         dtype = self.dtype(name)
         if not infos:
             raise DataError(f"The column {name!r} has no {dtype} files.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,7 +37,7 @@ class Parquet(Table):
         from pyarrow import parquet
 
         (file,) = unit
-        with file.open(fetched) as stream, _wrap_errors(file.origin):
+        with file.open(fetched) as stream, wrap_errors(file.origin):
             reader = parquet.ParquetFile(stream, buffer_size=BLOCK_SIZE)
             groups = [reader.metadata.row_group(number) for number in range(reader.num_row_groups)]
             names = reader.schema_arrow.names
@@ -48,6 +49,9 @@ class Parquet(Table):
             if _has_int96(reader):
                 coarse = parquet.ParquetFile(stream, buffer_size=BLOCK_SIZE, coerce_int96_timestamp_unit="ms")
             notes = list(_describe_schema(reader.schema_arrow, rules))
+            described = (reader.schema_arrow.metadata or {}).get(b"huggingface", b"")
+            if self.format == "parquet" and re.search(rb'"_type": "(ClassLabel|Image|Audio|Video)"', described):
+                notes.append("The files declare label names or media, which --format huggingface would keep.")
             done = sum(group.num_rows for group in groups[: start or 0])
             for number, group in list(enumerate(groups))[start or 0 :]:
                 if not group.num_rows:
@@ -63,9 +67,13 @@ class Parquet(Table):
                     rows.end, rows.notes = number + 1 if done == stop else None, list(notes)
                     for name, values in zip(batch.schema.names, batch.columns, strict=True):
                         joined = values if twin is None else join_int96(values, twin[name])
-                        add_array(BlockBuilder(rows, rules), (name,), joined)
+                        add_array(BlockBuilder(rows, rules), (name,), self._prepare(name, joined, file))
                         rows.notes += _describe_order(name, values, rules)
                     yield rows
+
+    def _prepare(self, name: str, values: pa.Array, file: InputFile) -> pa.Array:
+        """Return a column as it is to be read."""
+        return values
 
     def find_corrections(self, inputs: list[InputFile], fetched: Fetched) -> list[str]:
         """Describe the columns whose types version 0.1 could read wrongly."""
@@ -73,7 +81,7 @@ class Parquet(Table):
 
         rules, found = self.rules(inputs), []
         for file in inputs:
-            with file.open(fetched) as stream, _wrap_errors(file.origin):
+            with file.open(fetched) as stream, wrap_errors(file.origin):
                 reader = parquet.ParquetFile(stream)
             if _has_int96(reader):
                 found.append("INT96 timestamps outside the years 1677 to 2262")
@@ -136,7 +144,8 @@ def _read_partition_columns(file: InputFile, count: int) -> dict[str, Cells]:
 
 
 @contextmanager
-def _wrap_errors(origin: str) -> Iterator[None]:
+def wrap_errors(origin: str) -> Iterator[None]:
+    """Turn a failure to read a file into a DataError that names it."""
     try:
         yield
     except (pa.ArrowException, OSError, KeyError) as error:

@@ -14,11 +14,15 @@ from shardwright.plugins.export.huggingface import check_splits
 from shardwright.plugins.tfds.feature_json import features_json, supervised_keys
 from shardwright.plugins.tfds.metadata import DEFAULT_VERSION, VERSION, describe_problem
 from shardwright.registry import Dataset, SplitView
-from shardwright.registry.plugin_api import ColumnBatch, require
+from shardwright.registry.plugin_api import ColumnBatch, KeyContent, require
 
 _MODULE = "array_record.python.array_record_module"
 # Random access needs groups of one record, and those are too small for compression to pay.
 _OPTIONS = "group_size:1,uncompressed"
+_USAGE = """import tensorflow_datasets as tfds
+
+# Without the version, TFDS prefers its own dataset of this name, if it has one.
+data = tfds.data_source("{}:{}", data_dir=FOLDER, download=False)"""
 
 
 class ArrayRecord(Exporter):
@@ -55,9 +59,9 @@ class ArrayRecord(Exporter):
         splits = [{"name": split, "shardLengths": list(map(str, counts.values()))} for split, counts in shards.items()]
         info = {"name": self._name, "version": self._version, **describe_problem(dataset)}
         info |= {"fileFormat": "array_record", "splits": splits} | supervised_keys(features)
-        usage = f'import tensorflow_datasets as tfds\n\ndata = tfds.data_source("{self._name}", data_dir=FOLDER)'
+        usage = _USAGE.format(self._name, self._version)
         return {
-            f"{self._name}/{self._version}/features.json": _to_json(features_json(features)),
+            f"{self._name}/{self._version}/features.json": _to_json(features_json(features, _can_decode)),
             f"{self._name}/{self._version}/dataset_info.json": _to_json(info),
             "README.md": make_card(dataset, self.columns, shards, usage=usage),
         }
@@ -69,6 +73,13 @@ class ArrayRecord(Exporter):
         for columns in view.stored_columns(self.columns):
             offsets = [0] * len(next(iter(columns.values())))
             yield ColumnBatch(view.split, view.name, offsets, columns).serialize(columns)
+
+
+def _can_decode(content: KeyContent) -> bool:
+    """`tfds.data_source` fails on a whole example for an image of 16 bits, or a grey one whose channels may vary."""
+    if content.kind not in ("image", "mask"):
+        return True
+    return content.dtype != "uint16" and (content.kind == "mask" or content.shape[2] is not None)
 
 
 def _to_json(content: Any) -> bytes:

@@ -5,8 +5,8 @@ They are not flushed to the disk, so each carries a CRC: a power cut must not tu
 
 from __future__ import annotations
 
-import os
 import math
+import os
 import pickle
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
