@@ -165,3 +165,16 @@ def test_a_dataset_is_tokenized_with_a_model(convert, model):
     (model / "tokenizer_config.json").write_text('{"eos_token": "<|end_header_id|>"}')
     convert.run("dataset:plain", *TEXT, "--bos")
     assert pieces(convert) == [["<|begin_of_text|>", "cat", "<|end_header_id|>"]]
+
+
+def test_an_incremental_build_checks_its_files_again_with_a_new_template(convert, model):
+    flags = ("chats", *CHAT, "--incremental", "--on-error", "skip")
+    convert.write({"chats/a.jsonl": lines({"messages": HELLO}, {"messages": HELLO * 2}, {"messages": []})})
+    convert.run(*flags)
+    convert.write({"chats/b.jsonl": lines({"messages": HELLO})})
+    convert.run(*flags)
+    assert len(convert.rows()) == 3
+    write_model(model, "llama", "Hi.{{ raise_exception('Too long.') if messages | length > 2 }}" + LLAMA)
+    convert.run(*flags)
+    assert [row["messages"]["ids"][:3] for row in convert.rows()] == ["Hi."] * 2
+    assert len(convert.rejects) == 2
