@@ -75,9 +75,20 @@ class Derived(Problem):
         """Whether the parent is shuffled."""
         return self._inherited.shuffle
 
-    homepage = property(lambda self: self._inherited.about.get("homepage", ""))
-    citation = property(lambda self: self._inherited.about.get("citation", ""))
-    license = property(lambda self: self._inherited.about.get("license", ""))
+    @property
+    def homepage(self) -> str:  # type: ignore[override]
+        """The parent's."""
+        return str(self._inherited.about.get("homepage", ""))
+
+    @property
+    def citation(self) -> str:  # type: ignore[override]
+        """The parent's."""
+        return str(self._inherited.about.get("citation", ""))
+
+    @property
+    def license(self) -> str:  # type: ignore[override]
+        """The parent's."""
+        return str(self._inherited.about.get("license", ""))
 
     def describe(self, context: Context) -> Mapping[str, Feature]:
         """Return the parent's features, with the changes."""
