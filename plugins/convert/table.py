@@ -204,12 +204,14 @@ class Table(Converter):
 
             # Which conversations are bad depends on the template.
             models = [context.files[name].sha256 for name in self._token_options.source_names.values() if rules.chats]
+            key = ["first pass", repr(rules.with_chat_checks({})), models, rejects.is_listed]
+            given = self.rules(inputs).with_filter_keys(context.filter_keys)
             for unit in self._list_units(context, inputs):
                 if not context.incremental:
                     whole.add(unit, prefetch(unit, context), self._part_growth(unit[0], context.files))
                     continue
-                linked = self._find_linked(unit, context, self.rules(inputs).with_filter_keys(context.filter_keys))
-                own = context.cached(["first pass", repr(rules), models], partial(check_alone, unit), part=[unit, linked])
+                linked = self._find_linked(unit, context, given)
+                own = context.cached(key, partial(check_alone, unit), part=[unit, linked])
                 if isinstance(own, _IrregularColumns):
                     raise own
                 whole.merge(own, linked=linked)

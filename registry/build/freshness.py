@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -148,7 +149,8 @@ def _changed_settings(plan: Plan, old: Manifest) -> Iterator[str]:
 def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[str]:
     for key in {**old, **new}:
         if old.get(key) != new.get(key):
-            yield f"{key} was {old.get(key)} and is now {new.get(key)}"
+            before, now = (textwrap.shorten(str(values.get(key)), 300, placeholder=" ...") for values in (old, new))
+            yield f"{key} was {before} and is now {now}"
 
 
 def _changed_sources(plan: Plan, old: Manifest) -> Iterator[str]:

@@ -14,7 +14,7 @@ from shardwright.registry import storage
 from shardwright.registry._util.hashes import json_sha256, sha256
 from shardwright.registry._util.units import MB
 from shardwright.registry.build.execution.runner import Runner
-from shardwright.registry.build.incremental.inputs import InputIndex
+from shardwright.registry.build.incremental.inputs import InputIndex, Named
 from shardwright.registry.build.incremental.record import (
     Basis,
     PartEntry,
@@ -35,7 +35,6 @@ from shardwright.registry.dataset.index import index_name, index_size
 from shardwright.registry.dataset.layout import MAX_SHARDS
 from shardwright.registry.dataset.manifest import FileEntry, Manifest, Shard, Split
 from shardwright.registry.errors import UsageError, join_truncated
-from shardwright.registry.sources.files import SourceFile
 
 log = logging.getLogger("shardwright")
 
@@ -57,7 +56,7 @@ class Increment:
         plan, self._name = job.plan, job.plan.name
         self._index = InputIndex(job.files.fetched)
         self._parts: dict[str, list[KeyedPart]] = {}
-        named: set[SourceFile] = set()
+        named: dict[str, Named] = {}
         for split in dict.fromkeys([*map(plan.generated_by, job.splits), plan.train]):
             sources, seen = plan.sources_for([split], among=job.files.sources), Counter[str]()
             self._parts[split] = []
@@ -68,13 +67,14 @@ class Increment:
                 )
             for value in values:
                 own = self._index.named_by(value, sources)
-                named |= own.files
                 files = own.describe()
                 seed = json_sha256([split, self._index.without_paths(value, own), sorted(file[2] for file in files)])
                 seen[seed] += 1  # Equal parts get different random numbers.
                 seed = json_sha256([seed, seen[seed]])[:32]
+                named[seed] = own
                 self._parts[split].append(KeyedPart(value, seed, json_sha256([seed, value, files])[:32]))
-        self._guarded = Guarded(self._index, named)
+        self._guarded = Guarded(self._index, {file for own in named.values() for file in own.files})
+        self._guarded.by_part |= named.items()
         self._old_basis: Basis = {}
         self._old_shards: dict[tuple[str, str], _Stored] = {}  # By split and hash.
         self._valid: dict[str, PartEntry] = {}  # The old parts that are unchanged and have their shards, by key.
@@ -83,7 +83,7 @@ class Increment:
         self._stray: str | None = None
         if old and not plan.settings.force:
             self._find_kept(job, old)
-        elif not named and job.splits:
+        elif not self._guarded.files and job.splits:
             log.warning("No part of %s names a source file, so after any change all parts are read again.", self._name)
 
     def narrow(self, job: Job) -> Job:

@@ -24,6 +24,7 @@ class Guarded:
     def __init__(self, index: InputIndex, files: Collection[SourceFile]) -> None:
         self.index, self.files = index, frozenset(files)
         self.sources = {file.source for file in files}
+        self.by_part: dict[int | str, Named] = {}  # What each part names, by its seed.
 
 
 class Watch(Mapping[str, Files]):

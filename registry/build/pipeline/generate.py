@@ -184,8 +184,8 @@ def generate_part(job: Job, task: PartTask) -> GeneratedPart:
     seed = None if plan.in_order else int(json_sha256([plan.seed, split, own_seed])[:8], 16)
     watch = None
     if job.guarded:
-        own = job.guarded.index.named_by(part, plan.sources_for([split], among=job.files.sources))
-        context = dataclasses.replace(context, files=(watch := Watch(job.files, job.guarded, own)))
+        watch = Watch(job.files, job.guarded, job.guarded.by_part[own_seed])
+        context = dataclasses.replace(context, files=watch)
     with seeded(seed), counting_changes(writer.changes), nullcontext() if watch is None else watch.watching_opens():
         examples = _call_lazily(lambda: problem.generator(split, context))
         for batch, size in batch_user_examples(examples, max_cases, where):

@@ -10,6 +10,7 @@ import pytest
 from shardwright.plugins.convert.formats import class_folders
 from shardwright.plugins.convert.table import Table
 from support.builds import contents, work_files
+from support.chat_models import LLAMA, write_model
 from support.growing import edit_docs, start_docs, write_doc
 
 
@@ -138,6 +139,23 @@ def test_a_new_image_in_class_folders_rebuilds_only_its_neighbours(convert, grow
     grow("pets")
     convert.write({"pets/cat/00.png": png(99)})
     assert "cat/00.png" in (names := grow("pets")) and len(names) < 12
+
+
+@pytest.mark.full
+def test_chats_are_checked_again_only_when_the_template_changes(convert, grow):
+    def chat(text):
+        return json.dumps({"messages": [{"role": role, "content": text} for role in ("user", "assistant")]}) + "\n"
+
+    command = ["docs", "--chat", "messages", "--vocab", "model", "--on-error", "skip"]
+    write_model(Path("model"), "llama")
+    convert.write({"docs/a.jsonl": chat("cat") + chat("mat")})
+    grow(*command)
+    convert.write({"docs/b.jsonl": chat("sat")})
+    assert grow(*command) == ["b.jsonl"]
+    shutil.rmtree("model")
+    write_model(Path("model"), "llama", "{{- raise_exception('No.') if messages[0].content == 'cat' }}" + LLAMA)
+    grow(*command)
+    assert "Bad rows skipped: 1" in convert.err
 
 
 def test_a_damaged_cache_costs_only_the_first_pass(grow, read):

@@ -328,3 +328,14 @@ def test_what_cannot_be_incremental_fails_before_any_work(attributes, settings, 
     with pytest.raises(UsageError, match=message):
         build(type("Odd", (Growing,), attributes | {"sources": {"docs": Source(path="missing")}}), **settings)
     assert not Path("data").exists()
+
+
+def test_a_changed_parent_rebuilds_all(caplog):
+    for word in ("one", "two"):  # The child's parts are the same ranges both times.
+        Path("docs/b.jsonl").write_text(f'{{"text": "{word}"}}')
+        parent = build()
+        child = parent.derive().generate_data("data", name="child", incremental=True, workers=1, shuffle=False)
+        assert [e["text"].tolist() for e in child.examples("train")] == [
+            e["text"].tolist() for e in parent.examples("train")
+        ]
+    assert "child: building all parts again, since the dataset in the source" in caplog.text
