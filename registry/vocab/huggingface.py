@@ -169,7 +169,7 @@ class HuggingFaceEncoder(Encoder):
     def encode_batch(self, texts: pa.LargeStringArray) -> pa.LargeListArray:
         """Return the ids of each text."""
         encode = self.spell_out if self.special_tokens == "text" else self.parse
-        # One by one: the library's batches would start a thread for each core in every worker.
+        # One by one: the workers use the cores already, and the library would spread a batch over them again.
         arrays = [encode(text) for text in texts.to_pylist()]
         offsets = offsets_of(np.fromiter(map(len, arrays), np.int64, len(arrays)))
         return id_lists(np.concatenate([np.empty(0, np.int32), *arrays], dtype=np.int32, casting="unsafe"), offsets)
@@ -194,8 +194,8 @@ class HuggingFaceEncoder(Encoder):
 
     def _run(self, tokenizer: Any, text: str, spell: bool = False) -> Array:
         try:
-            if not self.is_compiled:
-                return np.array(tokenizer.encode(text, add_special_tokens=False).ids, np.int32)
+            if not self.is_compiled:  # Unlike `encode`, this does not work out the characters' offsets.
+                return np.array(tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids, np.int32)
             return np.from_dlpack(
                 tokenizer.encode(text, add_special_tokens=False, encode_special_tokens=spell).ids_dlpack
             )

@@ -72,7 +72,8 @@ def start_pool(workers: int, idle_seconds: float | None = None) -> Any:
     """Start a loky executor whose processes use one core each, and end with this one."""
     import loky
 
-    threads = {name: os.environ.get(name, "1") for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")}
+    names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
+    threads = {name: os.environ.get(name, "1") for name in names}
     return loky.ProcessPoolExecutor(
         workers, timeout=idle_seconds, initializer=_start_worker, initargs=(os.getpid(),), env=threads
     )

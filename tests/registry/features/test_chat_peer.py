@@ -68,3 +68,14 @@ def test_a_stock_template_gets_a_mask_of_just_the_assistants_words(cases, result
         for (start, end), answer in zip(runs, answers, strict=True):
             # The header's line break may share a token with the white space that begins an answer.
             assert encoder.decode(ids[start:end]) in (answer, "\n" + answer if answer[0].isspace() else answer)
+
+
+def test_only_a_large_job_on_the_older_tokenizers_hears_of_the_newer(tmp_path, with_transformers):
+    script = (
+        "import logging, sys; from shardwright.registry.vocab import HuggingFace, load_encoder\n"
+        "logging.basicConfig(stream=sys.stdout, level='INFO'); vocab = HuggingFace(sys.argv[1])\n"
+        "for size in (10**6, 10**9): vocab.announce(load_encoder(vocab), size)"
+    )
+    command = [sys.executable, "-c", script, write_model(tmp_path, "llama")]
+    said = [subprocess.check_output(command, env=os.environ | added) for added in (with_transformers, {})]
+    assert [output.count(b"--upgrade tokenizers") for output in said] == [1, 0]
