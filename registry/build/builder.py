@@ -220,7 +220,7 @@ def _prepare_array(plan: Plan, freshness: Freshness, runner: Runner) -> None:
     if needs_few_parts and not (plan.has_vocab_text or plan.filters or plan.settings.force):
         _train_vocabs_only(plan, runner)  # After which the array's tasks can encode too.
         job = _start_job(plan, freshness.stale, freshness.old, runner)
-    prepare_filters(plan.example_filters, job.files.fetched)  # To fail now, if a filter cannot read its files.
+    prepare_filters(plan.example_filters, job.files.fetched, plan.parents)  # To fail now on a bad test set.
     keys = generate.task_keys(vocab.train_on_vocab_text(_narrow(job, freshness.old)[0], runner))
     plan.cache.save(job.files)
     job_array.save(job.work_dir, keys)

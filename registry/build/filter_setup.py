@@ -8,6 +8,7 @@ from typing import Any
 
 from shardwright.registry._util.lazy import np
 from shardwright.registry.build.settings import Settings
+from shardwright.registry.dataset.parents import Parent
 from shardwright.registry.errors import UsageError, did_you_mean, join_truncated, short_repr, wrap_user_errors
 from shardwright.registry.features import Batch, Feature
 from shardwright.registry.features.batch import BadValue
@@ -16,6 +17,7 @@ from shardwright.registry.filters.words import column_values, holds_text
 from shardwright.registry.sources import Files, Source
 
 FILTER_SOURCE = "filter #"  # The names of filters' sources begin so.
+FILTERED_AT_ONCE = 2**15  # The most examples in a chunk, since a task holds the signatures of whole chunks.
 
 
 def collect_filters(declared: Sequence[Filter], settings: Settings) -> list[Filter]:
@@ -48,20 +50,23 @@ def describe_filter(one: Filter) -> dict[str, Any]:
     return {"type": type(one).__name__} | {name: value for name, value in plain.items() if not name.startswith("_")}
 
 
-def filter_sources(filters: Sequence[Filter], data_dir: str) -> dict[str, Source]:
+def filter_sources(filters: Sequence[Filter]) -> dict[str, Source]:
     """Return the sources of all filters, under names that tell whose each is."""
     return {
         _prefix(step) + name: dataclasses.replace(source, splits=None)
         for step, one in enumerate(filters)
-        for name, source in one.sources(data_dir).items()
+        for name, source in one.sources.items()
     }
 
 
-def prepare_filters(filters: Sequence[Filter], fetched: Mapping[str, Files]) -> list[Filter]:
-    """Give each filter its files."""
+def prepare_filters(
+    filters: Sequence[Filter], fetched: Mapping[str, Files], parents: Mapping[str, Parent]
+) -> list[Filter]:
+    """Give each filter its files and datasets."""
     prepared = []
     for step, one in enumerate(filters):
-        own = {name.removeprefix(_prefix(step)): fetched[name] for name in fetched if name.startswith(_prefix(step))}
+        keys = {name: _prefix(step) + name for name in one.sources}
+        own = {name: parents[key].require() if key in parents else fetched[key] for name, key in keys.items()}
         with wrap_user_errors(f"The filter {type(one).__name__}"):
             prepared.append(one.prepare(own))
         if not isinstance(prepared[-1], Filter):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from shardwright.registry import catalog, storage
 from shardwright.registry._util.hashes import file_sha256
+from shardwright.registry.build.filter_setup import FILTER_SOURCE
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.build.resolve import find_linked_sources, new_job
 from shardwright.registry.build.settings import Settings
@@ -106,7 +107,15 @@ def _own_status(dataset: Dataset, options: Mapping[str, str], tmp_dir: storage.L
             return unknown(f"it is made from {gone[0]}, which is not here")
         if hidden and plan.fingerprint["options"] != manifest.fingerprint.get("options"):
             return unknown(ask_for_hidden)
-        reasons = check_freshness(plan, dataclasses.replace(manifest, settings={})).reasons
+        # The inputs of filters that flags asked for. `status_of` compares those that are datasets.
+        flagged = {key for key in [*manifest.sources, *manifest.parents] if key.startswith(FILTER_SOURCE)}
+        flagged -= {*plan.sources, *plan.parents}
+        sources = {key: entry for key, entry in manifest.sources.items() if key not in flagged}
+        parents = {key: entry for key, entry in manifest.parents.items() if key not in flagged}
+        declared = dataclasses.replace(manifest, settings={}, sources=sources, parents=parents)
+        reasons = check_freshness(plan, declared).reasons
+        if not reasons and sources != manifest.sources:
+            return unknown("the manifest keeps no paths of test sets; running the command that built it will tell")
     except Error as error:
         return unknown(ask_for_hidden if hidden else str(error))
     plain = as_json(plan.record_settings)

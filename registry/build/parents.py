@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable, Mapping
 
 from shardwright.registry import catalog, storage
+from shardwright.registry.build.filter_setup import collect_filters, filter_sources
 from shardwright.registry.build.freshness import status_of
 from shardwright.registry.build.plan import Plan, resolve_sources
 from shardwright.registry.build.settings import Settings
@@ -34,7 +35,7 @@ def prepare_parents(problem: Problem, settings: Settings, build: Callable[[Probl
     with wrap_user_errors(f"Reading what {problem.name} declares"):
         layout = Layout(storage.data_dir(settings.data_dir), settings.name or problem.file_stem())
     shared = Settings(**{name: getattr(settings, name) for name in _SHARED})
-    parents = _check_line(problem, layout, [layout.name], shared)
+    parents = _check_line(problem, layout, [layout.name], shared, settings)
     for parent in parents if not settings.num_tasks else ():  # The step --prepare has built them.
         if is_pinned(parent.reference):
             continue
@@ -55,18 +56,21 @@ def prepare_parents(problem: Problem, settings: Settings, build: Callable[[Probl
             )
 
 
-def _check_line(problem: Problem, layout: Layout, line: list[str], settings: Settings) -> list[Parent]:
+def _check_line(
+    problem: Problem, layout: Layout, line: list[str], shared: Settings, settings: Settings
+) -> list[Parent]:
     """Check the ancestors of `problem`, the last build of `line`, and return its parents."""
     with wrap_user_errors(f"Reading what {problem.name} declares"):
-        sources = resolve_sources(problem.sources)
+        filters = collect_filters(problem.example_filters, settings)
+        sources = resolve_sources(problem.sources) | resolve_sources(filter_sources(filters))
     parents = [Parent(key, source, layout) for key, source in sources.items() if source.dataset]
     for parent in parents:
         name = Reference.parse(parent.reference).name
         opens_newest = parent.dataset.data_dir == layout.data_dir if parent.dataset else parent.reference == name
         if parent.data_dir == layout.data_dir and opens_newest:
             _check_circle(line, name)
-        if registered := find_problem(parent, layout, settings):
-            _check_line(registered, Layout(layout.data_dir, name), [*line, name], settings)
+        if registered := find_problem(parent, layout, shared):
+            _check_line(registered, Layout(layout.data_dir, name), [*line, name], shared, shared)
         elif parent.entry is None:
             parent.require()
         elif opens_newest and not is_pinned(parent.reference):

@@ -50,7 +50,8 @@ class Plan:
             self._resolve_record_settings(problem, settings)
             self._read_switches(problem)
             self.sources = resolve_sources(problem.sources)
-            self.sources |= resolve_sources(filter_sources(self.example_filters, self.layout.data_dir))
+            self.sources |= resolve_sources(filter_sources(self.example_filters))
+            self.parents |= self._find_parents(filter_sources(self.example_filters))
             self.features = self.resolve_features(problem.features)
         self._check_filters()
         self._check_incremental()
@@ -145,8 +146,6 @@ class Plan:
             raise UsageError(
                 f"{self.name} writes its own shards, so it takes no filters. Filter a dataset made from it."
             )
-        if self.filters and any(self.layout.manifest in source.paths for source in self.sources.values()):
-            raise UsageError(f"{self.name} cannot be filtered against itself. Give the new build another name.")
 
     def _check_incremental(self) -> None:
         obstacles = {

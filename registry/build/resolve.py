@@ -14,6 +14,7 @@ from shardwright.registry._util.hashes import json_sha256
 from shardwright.registry._util.units import format_size
 from shardwright.registry.build.execution import job_array
 from shardwright.registry.build.execution.tasks import clean_up
+from shardwright.registry.build.filter_setup import FILTER_SOURCE
 from shardwright.registry.build.job import Job, SourceFiles, warn_of_write
 from shardwright.registry.build.plan import Plan, resolve_sources
 from shardwright.registry.build.publish import clear_work_dirs
@@ -87,7 +88,7 @@ def new_job(plan: Plan, splits: list[str]) -> Job:
         splits=splits,
         problem=problem,
         files=SourceFiles(dict(plan.sources), settings.fetcher, plan.name),
-        parents=ParentDatasets(plan.parents),
+        parents=ParentDatasets({key: one for key, one in plan.parents.items() if not key.startswith(FILTER_SOURCE)}),
         workers=settings.worker_count(),
         buffer_size=settings.buffer_size(),
     )
@@ -127,9 +128,9 @@ def _hash_vocab_inputs(vocab: Vocab, job: Job, old: Manifest | None) -> str:
     known = {**(old.sources if old else {}), **source_entries(job)}
     content = {name: {key: item for key, item in entry.items() if key != "declared"} for name, entry in known.items()}
     sources = {name: content.get(name) for name in plan.sources_for([plan.train])}
-    sources |= {name: {"id": parent.id} for name, parent in job.parents.items()}
+    sources |= {name: {"id": parent.require().id} for name, parent in plan.parents.items()}
     declared = [plan.problem.version, plan.fingerprint["options"], plan.fingerprint["code"], vocab_to_json(vocab)]
-    return json_sha256([sources, declared, plan.holdout, plan.holdout_key])
+    return json_sha256([sources, declared, plan.holdout, plan.holdout_key, *plan.filters])
 
 
 def _with_recorded_inputs(ready: VocabFile, job: Job, old: Manifest | None) -> VocabFile:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.features import Batch
 from shardwright.registry.records.columns import Array
 from shardwright.registry.sources import Files, Source
@@ -26,11 +27,12 @@ class Filter:
         """The words under which the manifest counts what is dropped."""
         return type(self).__name__
 
-    def sources(self, data_dir: str) -> Mapping[str, Source]:
-        """Return the files that `prepare` reads. A change to one makes the build stale."""
+    @property
+    def sources(self) -> Mapping[str, Source]:
+        """The files and datasets that `prepare` gets, under the same names. A change to one makes the build stale."""
         return {}
 
-    def prepare(self, files: Mapping[str, Files]) -> Filter:
+    def prepare(self, inputs: Mapping[str, Files | Dataset]) -> Filter:
         """Return the filter that workers get. This runs once, before any example is generated."""
         return self
 

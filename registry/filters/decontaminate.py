@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from shardwright.registry import catalog, storage
+from shardwright.registry import storage
 from shardwright.registry._util.lazy import np
-from shardwright.registry.dataset.layout import MANIFEST_SUFFIX
+from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.errors import DataError, UsageError, join_truncated, short_repr, whole_number
 from shardwright.registry.features import Batch
 from shardwright.registry.filters.base import Filter
@@ -66,26 +66,27 @@ class Decontaminate(Filter):
         """The same for any feature."""
         return "contaminated"
 
-    def sources(self, data_dir: str) -> dict[str, Source]:
-        """Return a source for each path. A dataset's manifest stands for it, since that has the hashes of its files."""
-        sources = {}
-        for name, path in self._named_paths().items():
+    @property
+    def sources(self) -> dict[str, Source]:
+        """A source for each path, named by its last part, since a manifest holds no folders."""
+        sources: dict[str, Source] = {}
+        for number, path in enumerate(self.paths, 1):
             if path.startswith(_DATASET):
-                dataset = catalog.load(path.removeprefix(_DATASET), data_dir)
-                sources[name] = Source(path=dataset.locate(dataset.name + MANIFEST_SUFFIX))
+                name, source = path, Source(dataset=path.removeprefix(_DATASET))
+            elif is_http(path):
+                name, source = name_in_url(path), Source(url=path)
             else:
-                sources[name] = Source(url=path) if is_http(path) else Source(path=path)
+                name, source = storage.basename(path.rstrip("/")), Source(path=path)
+            sources[f"{name} ({number})" if name in sources else name] = source
         return sources
 
-    def prepare(self, files: Mapping[str, Files]) -> Decontaminate:
+    def prepare(self, inputs: Mapping[str, Files | Dataset]) -> Decontaminate:
         """Return a copy that holds a hash of each run of words in the test items."""
         prepared, found = copy.copy(self), defaultdict[int, list[tuple[Array, Array]]](list)
         prepared._names = []
-        for name, path in self._named_paths().items():
-            items: dict[str, int] = {}
-            for origin, texts in (
-                [(name, _read_dataset(files[name]))] if path.startswith(_DATASET) else _read_files(files[name])
-            ):
+        for name in self.sources:
+            given, items = inputs[name], dict[str, int]()
+            for origin, texts in [(name, _read_dataset(given))] if isinstance(given, Dataset) else _read_files(given):
                 items |= {text: len(prepared._names) for text in texts if text.strip() and text not in items}
                 prepared._names.append(origin)
             origins = np.fromiter(items.values(), np.int32)
@@ -109,14 +110,6 @@ class Decontaminate(Filter):
                 if row not in found:
                     found[row] = f"{self._names[path]}: {spell_words(texts[row], word, length)}"
         return [found[row] for row in range(len(dropped))]
-
-    def _named_paths(self) -> dict[str, str]:
-        """Name each path by its last part, since a manifest holds no folders."""
-        named: dict[str, str] = {}
-        for number, path in enumerate(self.paths, 1):
-            name = name_in_url(path) if is_http(path) else storage.basename(path.rstrip("/"))
-            named[f"{name} ({number})" if name in named else name] = path
-        return named
 
     def _hash_items(self, name: str, items: list[str]) -> Iterator[tuple[int, Array, Array]]:
         """Yield a number of words, the hashes of runs of that length, and their items. Short items are reported."""
@@ -218,9 +211,7 @@ def _parse_items(name: str, lines: list[str]) -> list[str]:
     return items
 
 
-def _read_dataset(manifest: Files) -> Iterator[str]:
-    file = storage.basename(manifest.path)
-    dataset = catalog.load(file.removesuffix(MANIFEST_SUFFIX), manifest.path.removesuffix(file))
+def _read_dataset(dataset: Dataset) -> Iterator[str]:
     names = [name for name, feature in dataset.features.items() if holds_text(name, feature)]
     for split in dataset if names else ():
         for example in dataset.examples(split):

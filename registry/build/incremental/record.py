@@ -12,7 +12,8 @@ from shardwright.registry.options import as_json
 
 if TYPE_CHECKING:
     from shardwright.registry.build.job import Job
-    from shardwright.registry.build.plan import Plan
+    from shardwright.registry.build.filter_setup import FILTER_SOURCE
+from shardwright.registry.build.plan import Plan
 
 Basis = dict[str, dict[str, str]]  # The hashes of what all parts depend on, by kind and name.
 _KINDS = {
@@ -71,7 +72,8 @@ def describe_problem(plan: Plan) -> Basis:
     problem = plan.problem
     options = {k: v for k, v in as_json(problem.option_values()).items() if k not in problem.options_naming_sources}
     about = {"name": type(problem).name, "version": str(problem.version), "code": plan.fingerprint["code"]}
-    parents = plan.empty_manifest().parents
+    # A filter's datasets count through what it drops.
+    parents = {key: one for key, one in plan.empty_manifest().parents.items() if not key.startswith(FILTER_SOURCE)}
     return {"problem": _hash_each(about), "options": _hash_each(options), "parents": _hash_each(parents)}
 
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def run_pipeline(job: Job, runner: Runner, increment: Increment | None = None) -> Staged:
     """Build the job's splits in its work folder. With `increment`, the unchanged parts keep their old shards."""
     plan = job.plan
-    filters = prepare_filters(plan.example_filters, job.files.fetched)
+    filters = prepare_filters(plan.example_filters, job.files.fetched, plan.parents)
     job, raw = _generate_and_train(job, runner, filters)
     generated, listing = filter.apply_filters(job, runner, filters, raw, plan.max_cases)
     if increment:
@@ -59,7 +59,8 @@ def run_pipeline(job: Job, runner: Runner, increment: Increment | None = None) -
 
 def train_vocabs(job: Job, runner: Runner) -> Job:
     """Run only as much of the pipeline as the job's vocabularies need."""
-    return _generate_and_train(job, runner, prepare_filters(job.plan.example_filters, job.files.fetched))[0]
+    filters = prepare_filters(job.plan.example_filters, job.files.fetched, job.plan.parents)
+    return _generate_and_train(job, runner, filters)[0]
 
 
 def _generate_and_train(job: Job, runner: Runner, filters: list[Filter]) -> tuple[Job, generate.Generated]:

@@ -18,7 +18,7 @@ from shardwright.registry.build.batching import NumberedBatch, batch_user_exampl
 from shardwright.registry.build.execution import tasks
 from shardwright.registry.build.execution.runner import Runner
 from shardwright.registry.build.execution.spool import Chunk, ChunkWriter
-from shardwright.registry.build.filter_setup import check_key_values
+from shardwright.registry.build.filter_setup import FILTERED_AT_ONCE, check_key_values
 from shardwright.registry.build.incremental.watch import Watch
 from shardwright.registry.build.job import Job
 from shardwright.registry.build.pipeline.encode import EncodedRuns, RunWriter
@@ -230,7 +230,8 @@ class _PartWriter:
             by_split = hold_out(job, self._split, numbered, self._forms)
         for split, share in by_split.items():
             if not job.encodes_at_once:
-                writer = self._chunk_writers.setdefault(split, ChunkWriter(job.spool))
+                most = FILTERED_AT_ONCE if job.plan.filters else None
+                writer = self._chunk_writers.setdefault(split, ChunkWriter(job.spool, most))
                 writer.add(share, size * len(share.batch) // len(batch))
             else:
                 if split not in self._run_writers:

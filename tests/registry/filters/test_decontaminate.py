@@ -9,10 +9,26 @@ import pytest
 
 from shardwright import registry
 from shardwright.registry import Bytes, DataError, Decontaminate, Text, UsageError
-from support.builds import column, problem_of
+from support.builds import column, problem_of, shardwright
 from support.filtering import build_texts, dropped, texts_of, words
 
 ITEM = "Élodie's café sold 12 apples on Monday, and then twice as many on Tuesday."  # 15 words.
+PROBLEMS = """
+from shardwright import registry
+
+@registry.register
+class Quiz(registry.Problem):
+    sources = {"items": registry.Source(path="quiz.txt")}
+
+    def generator(self, split, context):
+        yield {"question": open(context.files["items"].path).read()}
+
+@registry.register
+class Pages(registry.Problem):
+    def generator(self, split, context):
+        yield {"text": " ".join(f"w{n}" for n in range(20))}
+        yield {"text": f"datasets: {list(context.datasets)}"}
+"""
 FILES = {
     "lines.txt": f"{words(20)}\n{ITEM}\n".encode(),
     "windows.txt": f"{ITEM}\r\n\r\n".encode("utf-16"),
@@ -114,3 +130,29 @@ def test_a_bad_test_set_fails_before_any_work(name, content, message, tmp_path):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(DataError, match=message):
         problem_of([], generator=lambda *_: pytest.fail("it ran")).generate_data(decontaminate=tmp_path / name)
+
+
+@pytest.mark.full
+def test_a_registered_test_set_is_built_first_and_info_follows_it(tmp_path):
+    (tmp_path / "quiz.txt").write_text(words(20))
+    (tmp_path / "mine.py").write_text(PROBLEMS)
+
+    def run(*arguments):
+        return shardwright(*arguments, "--import", "mine.py", cwd=tmp_path).stdout
+
+    run("build", "pages", "--decontaminate", "dataset:quiz", "--workers", "1")
+    assert texts_of(registry.load("pages")) == ["datasets: []"]
+    assert json.loads(run("info", "pages", "--json"))["current"] is True
+    (tmp_path / "quiz.txt").write_text(words(20, 100))
+    assert json.loads(run("info", "pages", "--json"))["current"] is False
+    run("build", "pages", "--decontaminate", "quiz.txt", "--workers", "1")
+    assert json.loads(run("info", "pages", "--json"))["current"] is None
+
+
+def test_a_derived_dataset_is_filtered_by_the_text_of_its_parents_ids(tmp_path):
+    (tmp_path / "items.txt").write_text(words(20))
+    texts = [words(20), words(20, 100), words(20, 100).upper()]
+    parent = problem_of([{"text": text} for text in texts], features={"text": Text(Bytes())}, shuffle=False)
+    child = parent.generate_data(workers=1).derive()
+    data = child.generate_data(name="clean", near_dedupe="text", decontaminate=tmp_path / "items.txt", workers=1)
+    assert texts_of(data) == texts[1:2]
