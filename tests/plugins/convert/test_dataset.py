@@ -14,7 +14,7 @@ def build_web(count=10, **settings):
     features = {"n": Tensor(), "text": Text(), "title": Text(Bytes()), "kind": Label(["b", "a"])}
     by_split = {"train": examples(count), "test": examples(2)}
     problem = problem_of(by_split, "web", features=features, splits={"train": 3, "test": 1})
-    return problem.generate_data(**{"shuffle": False} | settings)
+    return problem.generate_data(**{"shuffle": False, "workers": 1} | settings)
 
 
 def test_any_name_that_load_takes(convert):

@@ -27,6 +27,11 @@ from support.builds import Processes, column, contents, numbers, problem_of
 from support.chat_models import conversations, write_model
 
 
+@pytest.fixture(autouse=True)
+def one_worker(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+
+
 def records(data, split="train"):
     return data[split].records(range(data.splits[split]))
 
@@ -134,6 +139,7 @@ def test_filters_see_tokenized_text_and_dropped_keys(tmp_path):
     assert (list(few.features), column(few, "test")) == (["n", "text"], [0, 1])
 
 
+@pytest.mark.full
 def test_workers_give_the_same_bytes_from_many_parts(tmp_path):
     examples = [{"n": n, "text": f"{n} " * 200} for n in range(1500)]
     parent = problem_of(examples, splits={"train": 7}, shuffle=False).generate_data(tmp_path / "parent")

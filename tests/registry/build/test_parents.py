@@ -12,6 +12,11 @@ from shardwright.registry.cli import main
 from support.builds import column, numbers, problem_of
 
 
+@pytest.fixture(autouse=True)
+def one_worker(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+
+
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -129,6 +134,12 @@ def test_a_child_of_an_id_or_a_tag_stays_current(run):
     problem_of(numbers(5), "a").generate_data()
     assert find_rebuilt(build_all) == {"newest"}
     assert [registry.load(name).splits["train"] for name in parents] == [5, 3, 4]
+
+
+def test_an_incremental_child_follows_its_parent():
+    for start in (0, 10):  # The parts are the same ranges each time.
+        child = problem_of(numbers(3, start)).generate_data().derive().generate_data(incremental=True)
+        assert sorted(column(child)) == [start, start + 1, start + 2]
 
 
 def test_a_child_follows_its_parents_new_vocabulary():
