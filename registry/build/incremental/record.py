@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from shardwright.registry._util.hashes import json_sha256
+from shardwright.registry.build.filter_setup import FILTER_SOURCE
 from shardwright.registry.features.schema import feature_to_json
 from shardwright.registry.options import as_json
 
 if TYPE_CHECKING:
     from shardwright.registry.build.job import Job
-    from shardwright.registry.build.filter_setup import FILTER_SOURCE
-from shardwright.registry.build.plan import Plan
+    from shardwright.registry.build.plan import Plan
 
 Basis = dict[str, dict[str, str]]  # The hashes of what all parts depend on, by kind and name.
 _KINDS = {
