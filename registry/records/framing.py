@@ -14,13 +14,15 @@ from shardwright.registry.records.serialize import check_size, concatenate
 
 HEADER, FOOTER = 12, 4
 _MASK_DELTA = 0xA282EAD8
+_CRCS_AT_ONCE = 1024  # So that the copies of the records reuse memory that is in the cache.
 
 
 def frame(records: Binaries) -> Binaries:
     """Wrap each record in its TFRecord header and footer."""
     lengths = sizes(records)
     check_size(int(lengths.max(initial=0)))
-    footers = binaries(checksums(to_bytes(records)), np.arange(len(records) + 1) * FOOTER)
+    crcs = (checksums(to_bytes(records[at : at + _CRCS_AT_ONCE])) for at in range(0, len(records), _CRCS_AT_ONCE))
+    footers = binaries(b"".join(some.tobytes() for some in crcs), np.arange(len(records) + 1) * FOOTER)
     return concatenate(for_each_size(lengths, header_for), records, footers)
 
 

@@ -19,7 +19,7 @@ from shardwright.registry._util.lazy import np, pa
 from shardwright.registry._util.units import MB
 from shardwright.registry.build.batching import BATCH_SIZE, NumberedBatch
 from shardwright.registry.errors import Error
-from shardwright.registry.records.columns import Array, Binaries, binaries, contents, offsets_of
+from shardwright.registry.records.columns import Array, Binaries, binaries, contents, offsets_of, sizes
 
 
 class DamagedSpool(Error):
@@ -122,18 +122,20 @@ class Spool:
 
     def write_run(self, batches: list[Binaries], lanes: int) -> Run:
         """Save framed records as a run. `batches` is emptied, to free its memory."""
-        records, file = pa.concat_arrays(batches), self.new_file()
+        held = list(batches) if lanes == 1 else [pa.concat_arrays(batches)]
         batches.clear()
-        index, at = [], 0
+        file, count, index, at = self.new_file(), sum(map(len, held)), [], 0
         with storage.writing(self.path(file), durable=False) as output:
-            for lane in range(min(lanes, len(records))):
-                data, offsets = contents(records.take(np.arange(lane, len(records), lanes)) if lanes > 1 else records)
-                content = np.diff(offsets).astype("<u4").tobytes() + data.data
-                output.write(content)
-                index.append((at, at + len(content), crc32c(content)))
-                at += len(content)
+            for lane in range(min(lanes, count)):
+                own = held if lanes == 1 else [held[0].take(np.arange(lane, count, lanes))]
+                start, crc = at, 0
+                table = np.concatenate(list(map(sizes, own))).astype("<u4").view(np.uint8)
+                for piece in (table, *(contents(records)[0] for records in own)):  # Joining them would copy the run.
+                    output.write(piece.data)
+                    at, crc = at + len(piece), crc32c(piece.data, crc)
+                index.append((start, at, crc))
             output.write(np.array(index, "<i8").tobytes())
-        return Run(file, len(records), at - 4 * len(records), lanes)
+        return Run(file, count, at - 4 * count, lanes)
 
     def read_lane(self, run: Run, lane: int) -> Binaries:
         """Read the records of one lane."""
