@@ -156,7 +156,7 @@ def _read_schema(file: InputFile, fetched: Fetched) -> _Schema:
     with file.open(fetched) as stream, wrap_errors(file.origin):
         arrow = parquet.ParquetFile(stream).schema_arrow
     metadata, schema = arrow.metadata or {}, _Schema()
-    for name, field, _ in (inner for field in arrow for inner in walk_fields(field, field.name)):
+    for name, field, _ in (inner for top in arrow for inner in walk_fields(top, top.name)):
         if pa.types.is_integer(field.type) or pa.types.is_floating(field.type):
             schema.dtypes[name] = np.dtype(field.type.to_pandas_dtype()).name
     try:

@@ -129,3 +129,13 @@ def test_each_format_points_to_the_other(tmp_path, caplog):
     data = Parquet(paths=file, types={"x/path": "image"}).generate_data(name="paths", workers=1)
     assert data["train"][0]["x/path"].shape == (4, 4, 1)
     assert "--format huggingface" in caplog.text
+
+
+def test_an_incremental_build_follows_new_files_and_new_names(tmp_path):
+    settings, folder = {"workers": 1, "incremental": True}, tmp_path / "hub"
+    for names, count in ((["no", "yes"], 1), (["no", "yes"], 2), (["cat", "dog"], 2)):
+        for n in range(count):
+            write(folder / f"{n}.parquet", {"y": LABEL | {"names": names}}, y=[n], x=pa.array([n or None], pa.int8()))
+        data = convert(folder, settings=settings)
+        assert sorted(column(data, feature="y")) == names[:count]
+        assert sorted(example["x"].tolist() for example in data["train"]) == [[], [1]][:count]
