@@ -39,7 +39,7 @@ def read_rows(file: Path) -> list[dict]:
 
 
 def describe_drops(drops: Counter[str], texts: list[str]) -> str:
-    """Count dropped reviews by their exact similarity to the nearest that stays. The tools may keep either of a pair."""
+    """Count dropped reviews by their exact similarity to the nearest that stays. Either of a pair may stay."""
     kept = list(map(shingles, Counter(texts) - drops))
     nearest = [
         max((shared := len(own & other)) / (len(own) + len(other) - shared) for other in kept)

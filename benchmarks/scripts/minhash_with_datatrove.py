@@ -1,4 +1,4 @@
-"""Remove near duplicates with datatrove's default MinHash: FOLDER_OF_JSONL OUTPUT_FOLDER. It has a task for each file."""
+"""Remove near duplicates with datatrove's default MinHash: FOLDER_OF_JSONL OUTPUT_FOLDER."""
 
 import os
 import sys

@@ -105,8 +105,8 @@ def scramble(numbers: Array) -> Array:
     """Map uint64 one to one, so that each bit of the result depends on all bits. The constants are SplitMix64's."""
     numbers = (numbers ^ numbers >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     numbers = (numbers ^ numbers >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    numbers ^= numbers >> np.uint64(31)
-    return numbers
+    mixed: Array = numbers ^ numbers >> np.uint64(31)
+    return mixed
 
 
 def _fold(text: str) -> str:
