@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal
 
 from shardwright.plugins.convert.first_pass import Findings
@@ -59,7 +59,6 @@ class Converter(Problem):
     """
 
     format: ClassVar[str]
-    _examines_by_file: ClassVar[bool] = False  # Whether `examine` keeps each file's result for an incremental build.
     options_naming_sources = ("paths",)
 
     paths: Paths
@@ -158,12 +157,21 @@ class Converter(Problem):
                 rejects = RejectLog(self.on_error == "skip", is_listed=not is_dry_run)
                 return self.examine(build.inputs, context, rejects), rejects
 
-            if context.incremental and self._examines_by_file:
+            if context.incremental:  # `examine` keeps a result for each file.
                 build.findings, rejects = examine(context)
             else:  # The tasks of a job array find what --prepare has worked out.
                 build.findings, rejects = context.cached(["findings", build.inputs, is_dry_run], examine)
             rejects.report(context)
         return build.findings
+
+    def _list_unread(self, context: Context, read: Iterable[InputFile]) -> list[str]:
+        """List the other input files. Unless some part names them, a change to one rebuilds every incremental part."""
+        files = list(read)
+        origins, used = {file.origin for file in files}, {file.source for file in files}
+        sources = {name: context.files[name].paths for name in make_sources(self.input_paths())}
+        # A source of one file may be an archive, whose members have other paths.
+        partly_read = (paths for name, paths in sources.items() if len(paths) > 1 or name not in used)
+        return [path for paths in partly_read for path in paths if path not in origins]
 
     def describe(self, context: Context) -> Mapping[str, Feature]:
         """Return the inferred features."""

@@ -19,7 +19,7 @@ from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.columns.tokens import TokenOptions
 from shardwright.plugins.convert.converter import Converter
 from shardwright.plugins.convert.first_pass import ColumnType, Findings, FirstPass
-from shardwright.plugins.convert.inputs.files import Fetched, InputFile, as_list, make_sources
+from shardwright.plugins.convert.inputs.files import Fetched, InputFile, as_list
 from shardwright.plugins.convert.rows.block import RowBlock
 from shardwright.plugins.convert.rows.nesting import FieldPath, nest_features
 from shardwright.plugins.convert.rows.rejects import BAD_ROW, RejectLog, drop_bad_rows
@@ -45,7 +45,6 @@ class Table(Converter):
     """
 
     _can_nest: ClassVar[bool] = False  # Whether the format has the option `nested`.
-    _examines_by_file = True
 
     columns: list[str] = []
     label: list[str] = []
@@ -250,17 +249,11 @@ class Table(Converter):
         is_train = split == ("train" if "train" in self.splits else next(iter(self.splits)))
         key = self.holdout_key if is_train else None
         parts = [part | {"key": key} for part in super().parts(split, context)]
-        if context.incremental and is_train and (unread := self._list_unread(context)):
-            # A part with no rows names these files, or else a change to one would rebuild every part.
-            parts.append({"spans": [], "columns": {}, "unread": unread})
+        if context.incremental and is_train:
+            spans = (span for each in self.findings(context).parts.values() for part in each for span in part["spans"])
+            if unread := self._list_unread(context, {file for span in spans for file in span["unit"]}):
+                parts.append({"spans": [], "columns": {}, "unread": unread})
         return parts
-
-    def _list_unread(self, context: Context) -> list[str]:
-        """List the files that lie among the input, but give no rows."""
-        spans = (span for parts in self.findings(context).parts.values() for part in parts for span in part["spans"])
-        read = {file.origin for span in spans for file in span["unit"]}
-        folders = [context.files[name] for name in make_sources(self.input_paths())]
-        return [path for files in folders if len(files.paths) > 1 for path in files.paths if path not in read]
 
     def _media(self, rules: ColumnRules) -> MediaColumns:
         return MediaColumns(rules.dtype, Resize.parse(self.resize), self.sample_rate, as_list(self.classes))

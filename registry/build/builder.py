@@ -25,6 +25,7 @@ from shardwright.registry.build.execution.tasks import open_runner
 from shardwright.registry.build.filter_setup import prepare_filters
 from shardwright.registry.build.freshness import Freshness, check_freshness
 from shardwright.registry.build.incremental.increment import Increment
+from shardwright.registry.build.incremental.record import record_name
 from shardwright.registry.build.job import Job
 from shardwright.registry.build.parents import prepare_parents
 from shardwright.registry.build.pipeline import generate, run_pipeline, train_vocabs, vocab
@@ -266,7 +267,7 @@ def _check_overwrites(plan: Plan, staged: Staged, old: Manifest | None) -> None:
     # `find_vocab` has checked that a given file has the same entries as the copy that it replaces.
     given = {file for file, entry in staged.manifest.vocabularies.items() if not entry.get("learnt_from")}
     owned |= old.vocabularies.keys() & given if old else set()
-    owned |= {index_name(plan.name, split) for split in staged.manifest.splits}
+    owned |= {record_name(plan.name), *(index_name(plan.name, split) for split in staged.manifest.splits)}
     for file in staged.files.keys() & {*staged.manifest.vocabularies, *staged.manifest.files}:
         target, may_replace = plan.layout.path(file), plan.settings.force or file in owned
         if not may_replace and storage.exists(target) and file_sha256(target) != file_sha256(staged.files[file]):

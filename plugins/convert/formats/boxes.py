@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from shardwright.plugins.convert.converter import Converter
@@ -38,14 +39,26 @@ class AnnotatedImages(Converter):
         """Decode every image, report the bad rows, and divide the rest into parts."""
         entries: dict[str, list[Entry]] = defaultdict(list)
         for split, location, entry in images:
-            if reason := entry.get("error") or self._find_error(entry, context):
+            if reason := entry.get("error") or self._check_entry(entry, context):
                 rejects.add([BadRow(location, reason.rstrip("."))])
                 entry = {"input": None}
             entries[split].append(entry)
         counts = {split: sum(1 for entry in found if entry["input"]) for split, found in entries.items()}
         if rejects.count and not any(counts.values()):
             raise DataError(f"All {rejects.count:,} images are bad rows; omit --on-error skip to see the first.")
-        return Findings(dict(features), {split: in_parts(found) for split, found in entries.items()}, counts)
+        group = _group_by_names if context.incremental else in_parts
+        return Findings(dict(features), {split: group(found) for split, found in entries.items()}, counts)
+
+    def parts(self, split: str, context: Context) -> list[dict[str, Any]]:
+        """Return a split's parts. Each holds its images' annotations, so none depends on the files of those."""
+        parts = super().parts(split, context)
+        if not context.incremental or split != next(iter(self.splits)):
+            return parts
+        images = (image for each in self.findings(context).parts.values() for part in each for image in part["images"])
+        return [
+            *parts,
+            {"images": [], "unread": self._list_unread(context, filter(None, (i["input"] for i in images)))},
+        ]
 
     def generator(self, split: str, context: Context) -> Examples:
         """Yield an example for each good image of a part."""
@@ -55,6 +68,10 @@ class AnnotatedImages(Converter):
             else:
                 context.skip(BAD_ROW)
 
+    def _check_entry(self, entry: Entry, context: Context) -> str | None:
+        check = partial(self._find_error, entry)
+        return context.cached(["check", entry], check, part=entry["input"]) if context.incremental else check(context)
+
     def _find_error(self, entry: Entry, context: Context) -> str | None:
         try:
             example = self.make_example(entry, entry["input"].read(context.files), context)
@@ -62,3 +79,13 @@ class AnnotatedImages(Converter):
         except DataError as error:
             return str(error) if entry["file_name"] in str(error) else f"{entry['file_name']}: {error}"
         return None
+
+
+def _group_by_names(entries: list[Entry]) -> list[Entry]:
+    """Group images into parts that a new image elsewhere leaves as they are."""
+    parts: list[Entry] = []
+    for entry in entries:
+        if not parts or (entry["input"] and entry["input"].begins_shard):
+            parts.append({"images": []})
+        parts[-1]["images"].append(entry)
+    return parts

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
-import os
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, ClassVar
@@ -21,7 +19,6 @@ from shardwright.registry import UsageError
 from shardwright.registry.plugin_api import pa
 
 _FILES_PER_UNIT = 256  # Even, so that a unit of image and mask pairs holds whole pairs.
-_EXAMPLES_PER_SHARD = 512  # On average, in an incremental build.
 
 
 class _ClassFolders(Table):
@@ -153,12 +150,11 @@ def group_into_units(inputs: list[InputFile]) -> list[list[InputFile]]:
 
 
 def group_by_names(inputs: list[InputFile], each: int = 1) -> list[list[InputFile]]:
-    """Group examples of `each` files. A hash of an example's name says whether a unit begins, wherever it stands."""
+    """Group examples of `each` files into units that a new example elsewhere leaves as they are."""
     units: list[list[InputFile]] = []
     for index in range(0, len(inputs), each):
         file = inputs[index]
-        is_first = int.from_bytes(hashlib.sha256(os.fsencode(file.name)).digest()[:4], "big") % _EXAMPLES_PER_SHARD == 0
-        if is_first or not units or units[-1][0].split != file.split:
+        if file.begins_shard or not units or units[-1][0].split != file.split:
             units.append([])
         units[-1] += inputs[index : index + each]
     return units

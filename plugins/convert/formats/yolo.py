@@ -59,7 +59,7 @@ class Yolo(AnnotatedImages):
                     raise DataError(f"its image already has the labels {other.origin}")
             except DataError as error:
                 rejects.add([BadRow(RowLocation(file.origin), str(error))])
-        found = (self._annotate(image, labels.get(image), names, clipper, context.files) for image in images)
+        found = (self._annotate(image, labels.get(image), names, clipper, context) for image in images)
         findings = self.check_images(found, detection_features(names), context, rejects)
         clipper.warn()
         if unlabeled := [image.name for image in images if image not in labels]:
@@ -68,11 +68,14 @@ class Yolo(AnnotatedImages):
         return findings
 
     def _annotate(
-        self, image: InputFile, labels: InputFile | None, names: list[str], clipper: BoxClipper, fetched: Fetched
+        self, image: InputFile, labels: InputFile | None, names: list[str], clipper: BoxClipper, context: Context
     ) -> AnnotatedImage:
-        location, boxes, dropped = RowLocation(image.origin), [], 0
+        def read_size(context: Context) -> tuple[int, int]:
+            return image_sizes(image.read(context.files))[1]
+
+        fetched, location, boxes, dropped = context.files, RowLocation(image.origin), [], 0
         try:
-            width, height = image_sizes(image.read(fetched))[1]
+            width, height = context.cached("size", read_size, part=image) if context.incremental else read_size(context)
             for number, line in enumerate(read_text_lines(labels, fetched, self.encoding) if labels else [], 1):
                 if not labels or not line or line.startswith("#"):
                     continue

@@ -39,6 +39,7 @@ _FORMAT_BY_SUFFIX = {
 }
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _COMPRESSION_SUFFIXES = (".gz", ".tgz", ".bz2", ".tbz2", ".xz", ".txz", ".zst", ".zstd", ".tzst")
+_FILES_PER_SHARD = 512  # On average, in an incremental build of a file for each example.
 
 
 class InputFile(NamedTuple):
@@ -75,6 +76,11 @@ class InputFile(NamedTuple):
         """The lowercase extension, ignoring a compression suffix such as ".gz"."""
         stem, suffix = os.path.splitext(self.origin.lower())
         return os.path.splitext(stem)[1] if suffix in _COMPRESSION_SUFFIXES else suffix
+
+    @property
+    def begins_shard(self) -> bool:
+        """Whether an incremental build begins a shard here. A hash of the name says so, wherever the file stands."""
+        return int.from_bytes(hashlib.sha256(os.fsencode(self.name)).digest()[:4], "big") % _FILES_PER_SHARD == 0
 
     @property
     def suffix_format(self) -> str | None:

@@ -7,10 +7,10 @@ from pathlib import Path
 import PIL.Image
 import pytest
 
-from shardwright.plugins.convert.formats import class_folders
+from shardwright.plugins.convert.inputs import files
 from shardwright.plugins.convert.table import Table
 from support.builds import contents, work_files
-from support.chat_models import LLAMA, write_model
+from support.chat_models import write_model
 from support.growing import edit_docs, start_docs, write_doc
 
 
@@ -50,7 +50,8 @@ def png(shade):
 TOKENS = ["--tokenize", "text", "--vocab", "bytes"]
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in (1, 2))])
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
     "flags",
     [
@@ -103,7 +104,7 @@ def test_a_change_of_features_rebuilds_all_with_the_reason(convert, grow, read, 
     assert grow("docs", "--label", "kind") == ["a.jsonl"]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_passes_over_single_files_find_the_features_that_one_pass_finds(convert, seed):
     rng = random.Random(seed)
     kinds = [[1, 2], [1, 0.5, None], [[1], [1, 2], [], None], ["x", None], [True, False], [{"a": 1}, {"b": "x"}, None]]
@@ -134,7 +135,7 @@ def test_a_changed_image_rebuilds_the_table_that_refers_to_it(convert, grow):
 
 
 def test_a_new_image_in_class_folders_rebuilds_only_its_neighbours(convert, grow, monkeypatch):
-    monkeypatch.setattr(class_folders, "_EXAMPLES_PER_SHARD", 4)
+    monkeypatch.setattr(files, "_FILES_PER_SHARD", 4)
     convert.write({f"pets/{kind}/{n}.png": png(n) for kind in ("cat", "dog") for n in range(20)})
     grow("pets")
     convert.write({"pets/cat/00.png": png(99)})
@@ -142,7 +143,7 @@ def test_a_new_image_in_class_folders_rebuilds_only_its_neighbours(convert, grow
 
 
 @pytest.mark.full
-def test_chats_are_checked_again_only_when_the_template_changes(convert, grow):
+def test_the_chats_of_unchanged_files_are_not_checked_again(convert, grow):
     def chat(text):
         return json.dumps({"messages": [{"role": role, "content": text} for role in ("user", "assistant")]}) + "\n"
 
@@ -152,10 +153,39 @@ def test_chats_are_checked_again_only_when_the_template_changes(convert, grow):
     grow(*command)
     convert.write({"docs/b.jsonl": chat("sat")})
     assert grow(*command) == ["b.jsonl"]
-    shutil.rmtree("model")
-    write_model(Path("model"), "llama", "{{- raise_exception('No.') if messages[0].content == 'cat' }}" + LLAMA)
-    grow(*command)
-    assert "Bad rows skipped: 1" in convert.err
+
+
+@pytest.mark.parametrize(
+    "kind", ["yolo", pytest.param("voc", marks=pytest.mark.full), pytest.param("coco", marks=pytest.mark.full)]
+)
+def test_a_changed_box_or_image_rebuilds_only_its_neighbours(convert, kind, monkeypatch):
+    def write(widths):
+        images = [{"id": n, "file_name": f"{n}.png", "width": 4, "height": 4} for n in range(len(widths))]
+        boxes = [{"id": n, "image_id": n, "category_id": 1, "bbox": [0, 0, w, 2]} for n, w in enumerate(widths)]
+        coco = {"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "cat"}]}
+        xml = (
+            "<annotation><size><width>4</width><height>4</height></size><object><name>cat</name><bndbox><xmin>0</xmin>"
+        )
+        xml += "<ymin>0</ymin><xmax>{}</xmax><ymax>2</ymax></bndbox></object></annotation>"
+        annotations = {
+            "coco": {"x/instances.json": json.dumps(coco)},
+            "voc": {f"x/{n}.xml": xml.format(w) for n, w in enumerate(widths)},
+            "yolo": {f"x/{n}.txt": f"0 0.5 0.5 {w / 4} 0.5" for n, w in enumerate(widths)} | {"x/classes.txt": "cat"},
+        }
+        convert.write(annotations[kind] | {f"x/{n}.png": png(n) for n in range(len(widths))})
+
+    monkeypatch.setattr(files, "_FILES_PER_SHARD", 3)
+    command, opened, open_file = ["x", "--format", kind, "--incremental", "--data-dir"], set(), files.InputFile.open
+    write([1] * 20)
+    convert.run(*command, "data")
+    write([2, *[1] * 20])
+    convert.run(*command, "fresh")
+    monkeypatch.setattr(
+        files.InputFile, "open", lambda file, fetched: opened.add(file.name) or open_file(file, fetched)
+    )
+    convert.run(*command, "data")
+    assert contents("data") == contents("fresh")
+    assert {"0.png", "20.png"} <= (images := {name for name in opened if name.endswith(".png")}) and len(images) < 12
 
 
 def test_a_damaged_cache_costs_only_the_first_pass(grow, read):

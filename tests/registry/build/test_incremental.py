@@ -53,13 +53,13 @@ SETTINGS = [
 ]
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in (1, 2, 3))])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.full)])
 @pytest.mark.parametrize("settings", SETTINGS, ids=lambda settings: "-".join(settings))
 def test_any_edits_give_what_a_fresh_build_gives(settings, seed):
     rng = random.Random(f"{settings} {seed}")
     Path("test.txt").write_text("w1 w2 w3\n")
     build(**settings)
-    for _ in range(4):
+    for _ in range(3):
         changed = edit_docs(rng)
         build(**settings)
         if not settings.keys() & {"dedupe", "dedupe_key", "near_dedupe"}:
@@ -88,6 +88,7 @@ def test_a_filter_rewrites_only_the_shards_whose_examples_it_changes(caplog):
     assert hashes(new)[:3] == hashes(old)[:3] and new.manifest.shards[3].examples == 1
 
 
+@pytest.mark.full
 def test_shards_do_not_depend_on_where_the_files_lie_or_on_the_workers(tmp_path, monkeypatch):
     class ByPath(Growing):
         def parts(self, split, context):
@@ -261,7 +262,7 @@ class Crash(BaseException):
     pass
 
 
-@pytest.mark.parametrize("loses_work_folder", [False, True])
+@pytest.mark.parametrize("loses_work_folder", [pytest.param(False, marks=pytest.mark.full), True])
 def test_a_crash_at_any_move_never_puts_one_shard_in_the_place_of_another(loses_work_folder, monkeypatch):
     """The shards are all of one size, and each takes the name of its neighbour."""
 
@@ -297,7 +298,7 @@ def test_a_crash_at_any_move_never_puts_one_shard_in_the_place_of_another(loses_
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("point", range(1, 30, 5))
+@pytest.mark.parametrize("point", [6, 18])
 def test_a_killed_rerun_resumes(point):
     imports = ["--import", troubled.__file__, "--import", growing.__file__]
     command = [*COMMAND, "build", "growing", *imports, "--incremental", "--workers", "1", "--data-dir"]

@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from shardwright import registry
 from support.builds import Processes, column
 
@@ -32,6 +34,7 @@ class CountingWaves(Processes):
         return super().map(function, tasks)
 
 
+@pytest.mark.full
 def test_max_cases_over_many_files_takes_few_waves_and_one_listing_in_each_worker(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("files").mkdir()
