@@ -48,6 +48,7 @@ def describe_origin(dataset: Dataset, splits: Iterable[str]) -> list[str]:
     """Say in plain sentences what the build was made from, and what it left out."""
     return [
         *(f"Source: {name}, SHA-256 {sha256}." for name, _, sha256 in _list_sources(dataset)[:_MOST_SOURCES]),
+        *(f"Made from the dataset {name}, id {id_}." for name, id_ in _list_parents(dataset)),
         *(f"Left out of {split}: {count:,} ({reason})." for split, reason, count in _left_out(dataset, splits)),
     ]
 
@@ -70,6 +71,7 @@ def _filtering(dataset: Dataset, splits: Iterable[str]) -> list[str]:
     return [
         _table(["#", "filter", "settings"], filters),
         _table(["compared with", "bytes", "SHA-256"], _list_sources(dataset, of_filters=True)),
+        _table(["compared with the dataset", "id"], _list_parents(dataset, of_filters=True)),
         _table(["split", "reason", "count"], _left_out(dataset, splits)),
     ]
 
@@ -79,10 +81,16 @@ def _list_sources(dataset: Dataset, of_filters: bool = False) -> list[tuple[str,
     return [(name, e["size"], e["sha256"]) for name, e in sources if name.startswith(_FILTER_SOURCE) == of_filters]
 
 
+def _list_parents(dataset: Dataset, of_filters: bool = False) -> list[tuple[str, str]]:
+    parents = dataset.manifest.parents.items()
+    return [(e["dataset"], e["id"]) for name, e in parents if name.startswith(_FILTER_SOURCE) == of_filters]
+
+
 def _sources(dataset: Dataset) -> list[str]:
     rows = _list_sources(dataset)
     more = f"And {len(rows) - _MOST_SOURCES:,} more." if len(rows) > _MOST_SOURCES else ""
-    return [_table(["source", "bytes", "SHA-256"], rows[:_MOST_SOURCES]), more]
+    parents = _table(["made from the dataset", "id"], _list_parents(dataset))
+    return [parents, _table(["source", "bytes", "SHA-256"], rows[:_MOST_SOURCES]), more]
 
 
 def _settings(dataset: Dataset) -> list[tuple[str, str]]:

@@ -26,7 +26,7 @@ def download(names: tuple[str, ...], options: dict[str, str], **flags: Any) -> N
     """Fetch and check sources, to build offline later."""
     plans = [Plan(catalog.get(name, **options), Settings(**flags)) for name in names]
     for plan in plans:  # It grows by the parents that a build would have to make first.
-        settings = Settings(**flags | {"splits": None})
+        settings = Settings.of(**flags | {"splits": None})
         for parent in plan.parents.values():
             problem = None if parent.dataset else find_problem(parent, plan.layout, settings)
             if problem and all(problem.file_stem() != other.name for other in plans):

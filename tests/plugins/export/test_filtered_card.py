@@ -13,3 +13,11 @@ def test_the_card_says_what_was_filtered_and_no_test_set_is_a_source(tmp_path):
     )
     assert "| train | near-duplicate text | 1 |" in section and "| train | contaminated | 1 |" in section
     assert section.count("quiz.txt") == card.count("quiz.txt") == 1
+
+
+def test_the_card_tells_a_parent_from_a_test_set(tmp_path):
+    parent, quiz = build_texts([words(20)], name="raw"), build_texts([words(20, 100)], name="quiz")
+    parent.derive().generate_data(decontaminate="dataset:quiz", workers=1).export(tmp_path, to="parquet", workers=1)
+    card = (tmp_path / "README.md").read_text()
+    assert f"| made from the dataset | id |\n| --- | --- |\n| raw | {parent.id} |\n\n" in card
+    assert f"| compared with the dataset | id |\n| --- | --- |\n| quiz | {quiz.id} |\n\n" in card
