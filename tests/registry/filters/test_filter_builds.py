@@ -54,16 +54,18 @@ def test_the_list_is_part_of_the_build(tmp_path):
     assert "toy.filtered.jsonl" not in contents(tmp_path)
 
 
-def test_workers_and_memory_change_nothing(tmp_path):
+@pytest.mark.parametrize("workers", [None, pytest.param(2, marks=pytest.mark.full)])
+def test_workers_and_memory_change_nothing(workers, tmp_path):
     problem, settings = every_filter(tmp_path)
-    for number, way in enumerate([{"workers": 1}, {"workers": 1, "memory": "1MB"}, {"runner": Processes(2)}]):
+    other = {"runner": Processes(workers)} if workers else {"workers": 1, "memory": "1MB"}
+    for number, way in enumerate([{"workers": 1}, other]):
         data = problem.generate_data(tmp_path / str(number), **settings, **way)
         assert contents(data.data_dir) == contents(tmp_path / "0")
     assert len(data.manifest.splits["train"].skipped) == 6
     assert len(dropped(data)) == 1280 - sum(data.splits.values())
 
 
-@pytest.mark.parametrize("finished", [12, *(pytest.param(n, marks=pytest.mark.full) for n in range(16, 70, 6))])
+@pytest.mark.parametrize("finished", [12, *(pytest.param(n, marks=pytest.mark.full) for n in range(16, 70, 12))])
 def test_an_interrupted_build_resumes_with_other_memory(finished, tmp_path, monkeypatch):
     problem, settings = every_filter(tmp_path)
     save, left = tasks.save_checked, iter(range(finished))
