@@ -90,7 +90,7 @@ class Decontaminate(Filter):
                 items |= {text: len(prepared._names) for text in texts if text.strip() and text not in items}
                 prepared._names.append(origin)
             origins = np.fromiter(items.values(), np.int32)
-            for length, hashes, owners in self._hash_items(name, list(items)):
+            for length, hashes, owners in self._hash_items(name, as_texts(list(items))):
                 found[length].append((hashes, origins[owners]))
         prepared._runs = {length: _RunIndex.of(found[length]) for length in sorted(found, reverse=True)}
         return prepared

@@ -6,6 +6,8 @@ character.
 
 from __future__ import annotations
 
+import json
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -19,6 +21,7 @@ from shardwright.registry.records.values import as_list
 _SLICE = 2**17  # Characters to work on at once, so that the arrays stay in the cache.
 _BASE = 0x9E3779B97F4A7C15  # Odd, so that its powers have inverses modulo 2**64.
 _UNKNOWN, _SEPARATOR, _LETTER, _WHOLE_WORD = range(4)
+_JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "YI ")
 
 
@@ -56,7 +59,7 @@ def column_values(batch: Batch, feature: str) -> list[Any]:
 
 def as_texts(values: list[Any]) -> list[str]:
     """Turn each value into one text. The strings of a list or a dict, such as a chat's messages, become its lines."""
-    return [value if type(value) is str else "\n".join(strings_in(value)) for value in values]
+    return [_unescape(one) if type(one) is str else "\n".join(map(_unescape, strings_in(one))) for one in values]
 
 
 def slices_of(texts: Sequence[str], most: int = 4096) -> Iterator[slice]:
@@ -107,6 +110,17 @@ def scramble(numbers: Array) -> Array:
     numbers = (numbers ^ numbers >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     mixed: Array = numbers ^ numbers >> np.uint64(31)
     return mixed
+
+
+def _unescape(text: str) -> str:
+    """Spell out the strings in JSON text, such as a converted chat, where an escaped line break would join a word."""
+    if not text.startswith(("[", "{")) or "\\" not in text:
+        return text
+    try:
+        json.loads(text)
+        return _JSON_STRING.sub(lambda found: f'"{_unescape(json.loads(found[0]))}"', text)
+    except (ValueError, RecursionError):
+        return text
 
 
 def _fold(text: str) -> str:

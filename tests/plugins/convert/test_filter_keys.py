@@ -1,11 +1,13 @@
 """Filters on columns, which need not be stored."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from shardwright.plugins.convert import JsonLines
-from shardwright.registry.filters import Dedupe
+from shardwright.registry import Dedupe
+from support.chat_models import STYLES, write_model
 
 ROWS = [
     {"text": "a", "meta": {"url": "u"}, "id": 1, "turns": [{"say": "hi"}, {"say": "yes"}]},
@@ -54,6 +56,20 @@ def test_a_key_need_not_be_stored_and_rows_without_one_stay(convert, flags, kept
 )
 def test_a_bad_key_is_refused(convert, flags, message):
     assert message in convert.fails({"rows.jsonl": lines(ROWS)}, *flags.split())
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["", "--nested", "--type messages=json", pytest.param("--chat messages --vocab model", marks=pytest.mark.full)],
+)
+def test_contamination_is_found_however_a_chat_is_stored(convert, flags):
+    item = 'Which "river"\nflows through\tboth Vienna and Budapest? \\frac'
+    turns = [[{"role": "user", "content": text}, {"role": "assistant", "content": "yes"}] for text in (item, "hi")]
+    convert.write({"quiz.jsonl": lines([{"question": item}])})
+    if "--chat" in flags:
+        write_model(Path("model"), next(iter(STYLES)))
+    convert({"rows.jsonl": lines({"messages": one} for one in turns)}, "--decontaminate", "quiz.jsonl", *flags.split())
+    assert convert.skipped == {"contaminated": 1}
 
 
 def test_a_filter_moves_no_row_between_splits(convert):
