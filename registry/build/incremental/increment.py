@@ -171,7 +171,7 @@ class Increment:
 
     def _describe_shared_files(self) -> Basis:
         """Hash the files that no part names. Any part may have read them."""
-        guarded, sources, files = self._guarded, {}, {}
+        guarded, sources, files = self._guarded, {}, dict[str, str]()
         for source, each in sorted(self._index.by_source.items()):
             shared = {f"{source}/{name}": file.sha256 for name, file in each.items() if file not in guarded.files}
             if source in guarded.sources:
