@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from shardwright.registry.build.execution.local import LocalRunner
     from shardwright.registry.build.execution.tasks import count_finished
     from shardwright.registry.build.settings import Settings
-    from shardwright.registry.cli.flags import build_flags, target_flags
+    from shardwright.registry.cli.flags import TopicCommand, build_flags, target_flags
     from shardwright.registry.cli.output import escape_controls, pluralize, print_outcome, print_table
     from shardwright.registry.cli.running import run_command
     from shardwright.registry.cli.target import open_target
@@ -58,6 +58,7 @@ else:
         "LocalRunner": "build.execution.local",
         "Settings": "build.settings",
         "Target": "inspect.target",
+        "TopicCommand": "cli.flags",
         "build": "build.builder",
         "build_flags": "cli.flags",
         "check_features": "build.builder",
@@ -97,6 +98,7 @@ __all__ = [  # noqa: RUF022 (grouped by service)
     # Commands
     "build_flags",
     "target_flags",
+    "TopicCommand",
     "print_outcome",
     "print_table",
     "run_command",

@@ -10,7 +10,7 @@ import click
 
 from shardwright.plugins import convert as formats
 from shardwright.registry import Problem, UsageError, plugin_api
-from shardwright.registry.plugin_api import build_flags, pluralize, print_outcome, print_table
+from shardwright.registry.plugin_api import TopicCommand, build_flags, pluralize, print_outcome, print_table
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -52,17 +52,37 @@ def _columns_flag(name: str, metavar: str, text: str) -> Callable[[_F], _F]:
     return click.option(name, metavar=metavar, multiple=True, callback=_parse_names, help=text)
 
 
-@click.command()
+@click.command(cls=TopicCommand)
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@TopicCommand.topic("Input")
 @click.option("--name", metavar="NAME", required=True, help="Name of the dataset and its files.")
 @click.option(
     "--format",
     "format_name",
     type=click.Choice(list(formats.FORMATS)),
-    help="Input format. [default: detected from the content]",
+    metavar="FORMAT",
+    help=f"One of {', '.join(formats.FORMATS)}. [default: detected from the content]",
 )
+@click.option("--dry-run", is_flag=True, help="Check all rows and print the types, but write nothing.")
 # Each of the next flags is named after the option that it sets on the format's class.
+@click.option(
+    "--on-error",
+    type=click.Choice(["fail", "skip"]),
+    help="Stop at a bad row, or skip it and list it in NAME.rejects.jsonl.",
+)
+@click.option("--encoding", metavar="NAME", help="Encoding of text without a byte-order mark. [default: utf-8]")
+@TopicCommand.topic("Columns")
 @_columns_flag("--columns", "A,B", "Keep only these columns.")
+@click.option(
+    "--type",
+    "types",
+    metavar="COLUMN=TYPE",
+    multiple=True,
+    callback=_parse_types,
+    help="Override the inferred type: int, float, float64, text, json, image, mask, audio or video.",
+)
+@click.option("--missing", metavar="WORD", multiple=True, help="Treat this word, such as NA, as a missing value.")
+@click.option("--nested", is_flag=True, default=None, help="Keep objects and lists of them as Dict and Sequence.")
 @_columns_flag("--label", "COLUMN", "Store a column as class ids, with the same ids in all splits.")
 @click.option(
     "--label-names",
@@ -72,6 +92,7 @@ def _columns_flag(name: str, metavar: str, text: str) -> Callable[[_F], _F]:
     help="Store a column as the ids of these classes, in this order.",
 )
 @click.option("--unlabelled", metavar="WORD", multiple=True, help="Store this label, such as -1, as no label: id -1.")
+@TopicCommand.topic("Text and chat")
 @_columns_flag("--tokenize", "COLUMN", "Store a column as token ids.")
 @click.option("--vocab-size", type=int, metavar="N", help="Size of the subword vocabulary. [default: 32768]")
 @click.option(
@@ -97,23 +118,7 @@ def _columns_flag(name: str, metavar: str, text: str) -> Callable[[_F], _F]:
 )
 @_columns_flag("--chat", "COLUMN", "Store a column of messages as a chat model's ids, with a loss mask.")
 @click.option("--train-on", type=click.Choice(["all", "last"]), help="chat: the assistant's turns to train on.")
-@click.option(
-    "--type",
-    "types",
-    metavar="COLUMN=TYPE",
-    multiple=True,
-    callback=_parse_types,
-    help="Override the inferred type: int, float, float64, text, json, image, mask, audio or video.",
-)
-@click.option("--missing", metavar="WORD", multiple=True, help="Treat this word, such as NA, as a missing value.")
-@click.option(
-    "--on-error",
-    type=click.Choice(["fail", "skip"]),
-    help="Stop at a bad row, or skip it and list it in NAME.rejects.jsonl.",
-)
-@click.option("--nested", is_flag=True, default=None, help="Keep objects and lists of them as Dict and Sequence.")
-@click.option("--sheet", metavar="NAME", help="xlsx: the sheet to read, if there are several.")
-@click.option("--encoding", metavar="NAME", help="Encoding of text without a byte-order mark. [default: utf-8]")
+@TopicCommand.topic("CSV and spreadsheets")
 @click.option("--delimiter", metavar="CHARACTER", help="csv: the separator, or tab or space.")
 @click.option("--quotes/--no-quotes", default=None, help="csv: whether double quotes enclose cells.")
 @click.option("--header", type=click.IntRange(0), metavar="LINE", help="csv, xlsx: the header's line, or 0 for none.")
@@ -121,12 +126,13 @@ def _columns_flag(name: str, metavar: str, text: str) -> Callable[[_F], _F]:
 @click.option(
     "--decimal", type=click.Choice([".", ","]), help="csv: the decimal mark; also allows thousands separators."
 )
+@click.option("--sheet", metavar="NAME", help="xlsx: the sheet to read, if there are several.")
+@TopicCommand.topic("Media")
 @click.option("--image-dir", metavar="DIR", help="Folder that media paths are relative to. [default: the table's]")
 @click.option("--resize", metavar="WxH|N", help="Resize images to WxH, or shrink their longer side to N.")
 @click.option("--sample-rate", type=click.IntRange(1), metavar="HZ", help="Resample audio to this rate.")
 @_columns_flag("--classes", "A,B", "The class names of masks, or of VOC's or YOLO's boxes, in id order.")
 @click.option("--masks", is_flag=True, default=None, help="coco: also store each object's mask.")
-@click.option("--dry-run", is_flag=True, help="Check all rows and print the types, but write nothing.")
 @build_flags
 def convert(paths: tuple[str, ...], format_name: str | None, dry_run: bool, **flags: Any) -> None:
     """Convert your own files into a dataset.

@@ -51,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 def root_command() -> click.Group:
     """Return the group of all commands, including the plugins'."""
     group = _LazyGroup(
-        help="Build named datasets into TFRecord shards, the same bytes every time.",
+        help="Turn raw files into datasets for training, with the same bytes every time.",
         commands=[click.Command(name, help=summary) for name, summary in _SUMMARIES.items()],
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )

@@ -9,13 +9,14 @@ import click
 from shardwright.registry import catalog
 from shardwright.registry.build.builder import build as build_problem
 from shardwright.registry.build.settings import Settings
-from shardwright.registry.cli.flags import build_flags, import_flag, set_flag
+from shardwright.registry.cli.flags import TopicCommand, build_flags, import_flag, set_flag
 from shardwright.registry.cli.output import print_outcome
 from shardwright.registry.errors import UsageError
 
 
-@click.command()
+@click.command(cls=TopicCommand)
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@TopicCommand.topic("Dataset")
 @set_flag
 @import_flag
 @click.option("--name", metavar="STEM", help="The prefix of the file names. [default: NAME and its options]")

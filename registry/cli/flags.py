@@ -15,6 +15,31 @@ log = logging.getLogger("shardwright")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class TopicCommand(click.Command):
+    """A command whose help lists its flags under topics."""
+
+    @staticmethod
+    def topic(title: str) -> Callable[[F], F]:
+        """Return a decorator that puts the flags below it, down to the next topic, under this title."""
+
+        def decorate(command: F) -> F:
+            for flag in getattr(command, "__click_params__", ()):
+                vars(flag).setdefault("topic", title)
+            return command
+
+        return decorate
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write a section for each topic, in the order of their first flags."""
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for flag in self.get_params(ctx):
+            if isinstance(flag, click.Option) and (row := flag.get_help_record(ctx)):
+                sections.setdefault(getattr(flag, "topic", "Other options"), []).append(row)
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
 def combine_flags(*flags: Callable[[Any], Any]) -> Callable[[F], F]:
     """Combine click decorators into one, keeping their order."""
 
@@ -82,9 +107,19 @@ source_flags = combine_flags(
 )
 # Each flag is named after a field of `Settings`.
 build_flags = combine_flags(
+    TopicCommand.topic("Folders and downloads"),
     data_dir_flag,
     source_flags,
+    TopicCommand.topic("Splits and shards"),
     split_flag,
+    click.option(
+        "--holdout",
+        metavar="[SPLIT=]FRACTION",
+        multiple=True,
+        callback=_parse_holdout,
+        help="Hold out part of train, as dev by default.",
+    ),
+    click.option("--holdout-key", metavar="FEATURE", help="Keep the examples that share this value in one split."),
     click.option("--shards", type=int, metavar="N", help="The number of train shards."),
     click.option("--shard-size", metavar="SIZE", help="Choose the number of shards by their size, such as 256MB."),
     click.option("--compression", type=click.Choice(["gzip", "zlib"]), help="Compress the shards."),
@@ -97,6 +132,7 @@ build_flags = combine_flags(
         help="The seed for shuffling and for generators.",
     ),
     click.option("--shuffle/--no-shuffle", default=None, help="--no-shuffle keeps the generator's order."),
+    TopicCommand.topic("Filters"),
     click.option("--max-cases", type=int, metavar="N", help="Only the first N examples of each split."),
     click.option("--max-length", type=int, metavar="N", help="Drop examples with a text of more than N ids."),
     click.option("--dedupe", is_flag=True, help="Drop duplicates, and train examples found in other splits."),
@@ -112,6 +148,7 @@ build_flags = combine_flags(
         help="Drop train examples that overlap this test set: text, JSON Lines or dataset:NAME. Repeatable.",
     ),
     click.option("--ngram", type=int, metavar="N", help="The words in an overlap, for --decontaminate. [default: 13]"),
+    TopicCommand.topic("Packing and ids"),
     click.option("--pack", type=int, metavar="N", help="Join the text with EOS, and cut it into rows of N ids."),
     click.option("--pack-examples", type=int, metavar="N", help="Pack whole examples into rows of at most N ids."),
     click.option(
@@ -122,17 +159,11 @@ build_flags = combine_flags(
         help="What --pack-examples does with a longer example.",
     ),
     click.option("--raw-ids", is_flag=True, help="Store token ids as raw bytes, which are read much faster."),
-    click.option(
-        "--holdout",
-        metavar="[SPLIT=]FRACTION",
-        multiple=True,
-        callback=_parse_holdout,
-        help="Hold out part of train, as dev by default.",
-    ),
-    click.option("--holdout-key", metavar="FEATURE", help="Keep the examples that share this value in one split."),
+    TopicCommand.topic("Reruns"),
     click.option("--incremental", is_flag=True, help="Make a shard of each part, and redo only those that change."),
     click.option("--check", is_flag=True, help="Rehash all sources and shards, and repair any damage."),
     click.option("--force", is_flag=True, help="Rebuild, retrain vocabularies, and overwrite other tools' files."),
+    TopicCommand.topic("Workers and clusters"),
     workers_flag,
     click.option("--memory", metavar="SIZE", help="The memory budget for all workers together. [default: 512MB each]"),
     click.option(

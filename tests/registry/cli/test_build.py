@@ -1,5 +1,6 @@
 """`build` and `download`, and what all commands share."""
 
+import re
 import subprocess
 import sys
 
@@ -85,3 +86,15 @@ def test_a_usage_error_exits_2_with_no_traceback(arguments, message):
     failed = shardwright("build", *arguments, "--offline", code=2)
     assert message in failed.stderr and "Traceback" not in failed.stderr
     assert not failed.stdout
+
+
+@pytest.mark.parametrize("command", ["build", "convert"])
+def test_help_puts_every_flag_under_a_topic(command):
+    _, *sections = re.split(r"^(\w[\w ]*):\n", shardwright(command, "--help").stdout, flags=re.MULTILINE)
+    flags = {
+        title: re.findall(r"^  (?:-h, )?(--[\w-]+)", text, re.MULTILINE)
+        for title, text in zip(sections[::2], sections[1::2], strict=True)
+    }
+    assert "--near-dedupe" in flags["Filters"]
+    assert "--name" in flags[sections[0]]
+    assert flags["Other options"] == ["--help"]
