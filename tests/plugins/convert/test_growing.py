@@ -93,6 +93,7 @@ def test_a_new_split_and_files_that_are_not_read_leave_the_rest(convert, grow):
         ({"n": 1, "kind": "a", "more": "x"}, "the feature 'more' is new"),
     ],
 )
+@pytest.mark.full
 def test_a_change_of_features_rebuilds_all_with_the_reason(convert, grow, read, row, reason):
     convert.write({"docs/a.jsonl": '{"n": 1, "kind": "a"}\n{"n": 2, "kind": "z"}\n'})
     grow("docs", "--label", "kind")
@@ -105,6 +106,7 @@ def test_a_change_of_features_rebuilds_all_with_the_reason(convert, grow, read, 
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.full
 def test_passes_over_single_files_find_the_features_that_one_pass_finds(convert, seed):
     rng = random.Random(seed)
     kinds = [[1, 2], [1, 0.5, None], [[1], [1, 2], [], None], ["x", None], [True, False], [{"a": 1}, {"b": "x"}, None]]
@@ -134,6 +136,7 @@ def test_a_changed_image_rebuilds_the_table_that_refers_to_it(convert, grow):
     assert grow("docs", "--type", "file=image", "--format", "jsonl") == ["b.jsonl"]
 
 
+@pytest.mark.full
 def test_a_new_image_in_class_folders_rebuilds_only_its_neighbours(convert, grow, monkeypatch):
     monkeypatch.setattr(files, "_FILES_PER_SHARD", 4)
     convert.write({f"pets/{kind}/{n}.png": png(n) for kind in ("cat", "dog") for n in range(20)})
@@ -188,6 +191,7 @@ def test_a_changed_box_or_image_rebuilds_only_its_neighbours(convert, kind, monk
     assert {"0.png", "20.png"} <= (images := {name for name in opened if name.endswith(".png")}) and len(images) < 12
 
 
+@pytest.mark.full
 def test_a_damaged_cache_costs_only_the_first_pass(grow, read):
     start_docs()
     grow("docs")

@@ -53,8 +53,14 @@ SETTINGS = [
 ]
 
 
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.full)])
-@pytest.mark.parametrize("settings", SETTINGS, ids=lambda settings: "-".join(settings))
+@pytest.mark.parametrize(
+    ("settings", "seed"),
+    [
+        pytest.param(one, seed, id=f"{'-'.join(one)} {seed}", marks=[pytest.mark.full] * (seed or "pack" not in one))
+        for one in SETTINGS
+        for seed in range(2)
+    ],
+)
 def test_any_edits_give_what_a_fresh_build_gives(settings, seed):
     rng = random.Random(f"{settings} {seed}")
     Path("test.txt").write_text("w1 w2 w3\n")
@@ -120,6 +126,7 @@ def test_the_vocabulary_is_frozen_until_forced(caplog):
     assert len(take_read()) == 4
 
 
+@pytest.mark.full
 def test_an_inferred_feature_that_changes_rebuilds_all_and_says_why(caplog):
     class Inferring(Growing):
         features = {}
@@ -169,6 +176,7 @@ def test_a_file_that_no_part_names_counts_for_all(caplog):
 
 
 @pytest.mark.parametrize("how", ["read", "open", "names", "paths"])
+@pytest.mark.full
 def test_a_generator_that_looks_at_other_parts_files_is_never_stale(how, caplog):
     class Peeking(Growing):
         def generator(self, split, context):
@@ -211,6 +219,7 @@ def test_a_source_of_another_split_is_not_read_again():
     ("file", "read"), [("growing-train-00001-of-00003", ["m.jsonl"]), ("growing.incremental.json", ALL)]
 )
 @pytest.mark.parametrize("damage", ["delete", "flip"])
+@pytest.mark.full
 def test_damage_is_repaired(file, read, damage):
     build()
     good, path = contents("data"), Path("data", file)
@@ -262,7 +271,8 @@ class Crash(BaseException):
     pass
 
 
-@pytest.mark.parametrize("loses_work_folder", [pytest.param(False, marks=pytest.mark.full), True])
+@pytest.mark.parametrize("loses_work_folder", [False, True])
+@pytest.mark.full
 def test_a_crash_at_any_move_never_puts_one_shard_in_the_place_of_another(loses_work_folder, monkeypatch):
     """The shards are all of one size, and each takes the name of its neighbour."""
 
