@@ -20,9 +20,10 @@ from shardwright.registry._util.progress import progress
 from shardwright.registry._util.units import format_size
 from shardwright.registry.catalog import problem_class
 from shardwright.registry.errors import DataError, did_you_mean, join_truncated, short_repr, wrap_user_errors
-from shardwright.registry.features import KeyContent, StoredColumn, VocabFeature, image_files
-from shardwright.registry.features.image_files import check_image_file, encode_image, open_image
-from shardwright.registry.features.png import encode_pngs
+from shardwright.registry.features import KeyContent, StoredColumn, VocabFeature
+from shardwright.registry.features.media import image_files
+from shardwright.registry.features.media.image_files import check_image_file, encode_image, open_image
+from shardwright.registry.features.media.png import encode_pngs
 from shardwright.registry.records import compression as _compression
 from shardwright.registry.records import framing, reader
 from shardwright.registry.records.columns import Array, contents
@@ -42,10 +43,10 @@ if TYPE_CHECKING:
     from shardwright.registry.cli.running import run_command
     from shardwright.registry.cli.target import open_target
     from shardwright.registry.dataset.versions import list_builds
-    from shardwright.registry.features.audio_files import read_audio
     from shardwright.registry.features.changes import report_change
-    from shardwright.registry.features.image_files import image_info, resize_image_file
     from shardwright.registry.features.mask import read_mask, resize_mask
+    from shardwright.registry.features.media.audio_files import read_audio
+    from shardwright.registry.features.media.image_files import image_info, resize_image_file
     from shardwright.registry.inspect.display import format_value
     from shardwright.registry.inspect.target import ColumnBatch, Target
     from shardwright.registry.records.example import parse_sequence_example
@@ -65,7 +66,7 @@ else:
         "count_finished": "build.execution.tasks",
         "escape_controls": "cli.output",
         "format_value": "inspect.display",
-        "image_info": "features.image_files",
+        "image_info": "features.media.image_files",
         "import_user_code": "user_code",
         "list_builds": "dataset.versions",
         "open_target": "cli.target",
@@ -75,10 +76,10 @@ else:
         "preview": "build.builder",
         "print_outcome": "cli.output",
         "print_table": "cli.output",
-        "read_audio": "features.audio_files",
+        "read_audio": "features.media.audio_files",
         "read_mask": "features.mask",
         "report_change": "features.changes",
-        "resize_image_file": "features.image_files",
+        "resize_image_file": "features.media.image_files",
         "resize_mask": "features.mask",
         "run_command": "cli.running",
         "seeded": "_util.seeding",

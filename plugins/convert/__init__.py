@@ -1,7 +1,7 @@
 """Convert a user's own files: `shardwright convert`, and a Problem class for each format.
 
     inputs/    finds the files, and gives each a split and a label
-    formats/   reads them, a module per format; nested.py and arrow.py make columns of nested and typed values
+    formats/   reads them, a module per format, in tables/ and media/
     rows/      the blocks of rows that every reader yields, and the bad rows among them
     columns/   infers each column's type, and casts its values
 
@@ -19,21 +19,21 @@ from shardwright.registry import hookimpl
 if TYPE_CHECKING:
     import click
 
-    from shardwright.plugins.convert.formats.array_files import Arrays
-    from shardwright.plugins.convert.formats.class_folders import Images, Sounds, Texts, Videos
-    from shardwright.plugins.convert.formats.coco import Coco
-    from shardwright.plugins.convert.formats.csv import Csv
-    from shardwright.plugins.convert.formats.huggingface import HuggingFaceParquet
-    from shardwright.plugins.convert.formats.in_memory import from_table
-    from shardwright.plugins.convert.formats.jsonl import JsonLines
-    from shardwright.plugins.convert.formats.lines import Lines, Parallel
-    from shardwright.plugins.convert.formats.parquet import Parquet
-    from shardwright.plugins.convert.formats.segmentation import Segmentation
-    from shardwright.plugins.convert.formats.tfrecord import TFRecords
-    from shardwright.plugins.convert.formats.voc import Voc
-    from shardwright.plugins.convert.formats.webdataset import WebDataset
-    from shardwright.plugins.convert.formats.xlsx import Xlsx
-    from shardwright.plugins.convert.formats.yolo import Yolo
+    from shardwright.plugins.convert.formats.media.class_folders import Images, Sounds, Texts, Videos
+    from shardwright.plugins.convert.formats.media.coco import Coco
+    from shardwright.plugins.convert.formats.media.segmentation import Segmentation
+    from shardwright.plugins.convert.formats.media.voc import Voc
+    from shardwright.plugins.convert.formats.media.webdataset import WebDataset
+    from shardwright.plugins.convert.formats.media.yolo import Yolo
+    from shardwright.plugins.convert.formats.tables.array_files import Arrays
+    from shardwright.plugins.convert.formats.tables.csv import Csv
+    from shardwright.plugins.convert.formats.tables.huggingface import HuggingFaceParquet
+    from shardwright.plugins.convert.formats.tables.in_memory import from_table
+    from shardwright.plugins.convert.formats.tables.jsonl import JsonLines
+    from shardwright.plugins.convert.formats.tables.lines import Lines, Parallel
+    from shardwright.plugins.convert.formats.tables.parquet import Parquet
+    from shardwright.plugins.convert.formats.tables.tfrecord import TFRecords
+    from shardwright.plugins.convert.formats.tables.xlsx import Xlsx
 
 __all__ = [
     "Arrays",
@@ -59,29 +59,29 @@ __all__ = [
 
 # Each format's module and class. They are imported on first use, so that other commands start quickly.
 FORMATS = {
-    "csv": ("csv", "Csv"),
-    "jsonl": ("jsonl", "JsonLines"),
-    "parquet": ("parquet", "Parquet"),
-    "huggingface": ("huggingface", "HuggingFaceParquet"),
-    "xlsx": ("xlsx", "Xlsx"),
-    "lines": ("lines", "Lines"),
-    "parallel": ("lines", "Parallel"),
-    "texts": ("class_folders", "Texts"),
-    "images": ("class_folders", "Images"),
-    "audio": ("class_folders", "Sounds"),
-    "videos": ("class_folders", "Videos"),
-    "segmentation": ("segmentation", "Segmentation"),
-    "coco": ("coco", "Coco"),
-    "voc": ("voc", "Voc"),
-    "yolo": ("yolo", "Yolo"),
-    "webdataset": ("webdataset", "WebDataset"),
-    "arrays": ("array_files", "Arrays"),
-    "tfrecord": ("tfrecord", "TFRecords"),
+    "csv": ("tables.csv", "Csv"),
+    "jsonl": ("tables.jsonl", "JsonLines"),
+    "parquet": ("tables.parquet", "Parquet"),
+    "huggingface": ("tables.huggingface", "HuggingFaceParquet"),
+    "xlsx": ("tables.xlsx", "Xlsx"),
+    "lines": ("tables.lines", "Lines"),
+    "parallel": ("tables.lines", "Parallel"),
+    "texts": ("media.class_folders", "Texts"),
+    "images": ("media.class_folders", "Images"),
+    "audio": ("media.class_folders", "Sounds"),
+    "videos": ("media.class_folders", "Videos"),
+    "segmentation": ("media.segmentation", "Segmentation"),
+    "coco": ("media.coco", "Coco"),
+    "voc": ("media.voc", "Voc"),
+    "yolo": ("media.yolo", "Yolo"),
+    "webdataset": ("media.webdataset", "WebDataset"),
+    "arrays": ("tables.array_files", "Arrays"),
+    "tfrecord": ("tables.tfrecord", "TFRecords"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    for module, class_name in [*FORMATS.values(), ("in_memory", "from_table")]:
+    for module, class_name in [*FORMATS.values(), ("tables.in_memory", "from_table")]:
         if class_name == name:
             return getattr(import_module(f"{__name__}.formats.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -20,7 +20,7 @@ from shardwright.registry.errors import DataError, UsageError, did_you_mean, no_
 from shardwright.registry.features import Batch, Feature
 from shardwright.registry.features.base import leaves_of
 from shardwright.registry.features.batch import encode_batch
-from shardwright.registry.features.padding import Padding
+from shardwright.registry.features.reading.padding import Padding
 from shardwright.registry.features.schema import features_from_json
 from shardwright.registry.records.serialize import serialize_batch
 from shardwright.registry.sources import Source

@@ -11,7 +11,7 @@ from shardwright.registry._util.lazy import np, pa
 from shardwright.registry._util.units import format_size
 from shardwright.registry.errors import Error
 from shardwright.registry.features.batch import stored_defaults
-from shardwright.registry.features.padding import Rows
+from shardwright.registry.features.reading.padding import Rows
 from shardwright.registry.records.columns import column, offsets_of
 from shardwright.registry.records.example import parse_example
 

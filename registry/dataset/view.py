@@ -20,10 +20,10 @@ from shardwright.registry.dataset.opened import BuildReplaced, OpenSplit, replac
 from shardwright.registry.dataset.stored import parse_stored
 from shardwright.registry.errors import DataError, UsageError, is_whole, no_such, short_repr
 from shardwright.registry.features import Feature
-from shardwright.registry.features.decoder import Decoder
-from shardwright.registry.features.lengths import measure_lengths
-from shardwright.registry.features.padding import Padding, Rows
-from shardwright.registry.features.undecoded import undecoded
+from shardwright.registry.features.reading.decoder import Decoder
+from shardwright.registry.features.reading.lengths import measure_lengths
+from shardwright.registry.features.reading.padding import Padding, Rows
+from shardwright.registry.features.reading.undecoded import undecoded
 from shardwright.registry.records.columns import Array, Column
 from shardwright.registry.records.parse import BadRecord
 from shardwright.registry.records.reader import DamagedRecord

@@ -11,11 +11,11 @@ from typing import Any
 
 from shardwright.registry._util.lazy import np, require, tf
 from shardwright.registry.errors import DataError, UsageError, short_repr
-from shardwright.registry.features.audio_files import WAV_SIGNATURE, Sound, read_audio
 from shardwright.registry.features.base import Feature, Key, KeyContent, Shape, Stored
 from shardwright.registry.features.changes import report_change
 from shardwright.registry.features.checks import StoredColumn, Violation
-from shardwright.registry.features.files import load_file
+from shardwright.registry.features.media.audio_files import WAV_SIGNATURE, Sound, read_audio
+from shardwright.registry.features.media.files import load_file
 from shardwright.registry.records.columns import Array, Column
 from shardwright.registry.records.values import Values, as_list, flatten
 from shardwright.registry.vocab import Vocab

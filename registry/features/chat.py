@@ -14,11 +14,11 @@ from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.features.base import Key, KeyContent, Leaf, Stored
 from shardwright.registry.features.changes import report_change
 from shardwright.registry.features.checks import StoredColumn, Violation
-from shardwright.registry.features.marked_text import CLOSE, OPEN, MarkedText
 from shardwright.registry.features.nested import Dict
-from shardwright.registry.features.raw_ids import RAW_ID_DTYPES, choose_id_dtype
 from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.features.text import Ids
+from shardwright.registry.features.tokens.marked_text import CLOSE, OPEN, MarkedText
+from shardwright.registry.features.tokens.raw_ids import RAW_ID_DTYPES, choose_id_dtype
 from shardwright.registry.features.vocabs import VocabFeature
 from shardwright.registry.records.columns import Array, Column, column, offsets_of, sizes
 from shardwright.registry.records.values import Values, as_list

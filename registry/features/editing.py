@@ -16,11 +16,11 @@ from typing import Any
 
 from shardwright.registry._util.lazy import np
 from shardwright.registry.features.base import Feature, Leaf, Stored
-from shardwright.registry.features.decoder import Decoder, split_examples
-from shardwright.registry.features.fast_paths import bulk_layout
 from shardwright.registry.features.kept import Kept
 from shardwright.registry.features.label import Label
 from shardwright.registry.features.nested import assemble, map_stored_steps, read_leaf
+from shardwright.registry.features.reading.decoder import Decoder, split_examples
+from shardwright.registry.features.reading.fast_paths import bulk_layout
 from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.features.text import Ids, Text
 from shardwright.registry.records.columns import Column, unpack

@@ -13,8 +13,8 @@ from shardwright.registry.errors import DataError, UsageError
 from shardwright.registry.features.base import Feature, Key, KeyContent, Shape, Stored, format_shape
 from shardwright.registry.features.changes import report_change
 from shardwright.registry.features.checks import StoredColumn, Violation
-from shardwright.registry.features.files import load_file
-from shardwright.registry.features.image_files import (
+from shardwright.registry.features.media.files import load_file
+from shardwright.registry.features.media.image_files import (
     IMAGE_SIGNATURE,
     LOOKS_LIKE_MASK,
     MODES,
@@ -29,7 +29,7 @@ from shardwright.registry.features.image_files import (
     pixels,
     resize_pixels,
 )
-from shardwright.registry.features.png import encode_pngs
+from shardwright.registry.features.media.png import encode_pngs
 from shardwright.registry.records.columns import Array, Column
 from shardwright.registry.records.values import Values, as_list, flatten
 from shardwright.registry.vocab import Vocab

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 from shardwright.registry._util.lazy import np, tf
 from shardwright.registry.errors import DataError, UsageError, join_truncated, short_repr, whole_number
 from shardwright.registry.features.base import Feature, KeyContent, Shape, Stored, format_shape
-from shardwright.registry.features.bit_depth import grey_samples, is_deep
 from shardwright.registry.features.changes import report_change
 from shardwright.registry.features.checks import StoredColumn, Violation
-from shardwright.registry.features.files import load_file
 from shardwright.registry.features.image import StoredAsImage, size_keys
-from shardwright.registry.features.image_files import (
+from shardwright.registry.features.label import Label
+from shardwright.registry.features.media.bit_depth import grey_samples, is_deep
+from shardwright.registry.features.media.files import load_file
+from shardwright.registry.features.media.image_files import (
     ImageFile,
     OpenedImage,
     apply_orientation,
@@ -26,8 +27,7 @@ from shardwright.registry.features.image_files import (
     open_image,
     orientation,
 )
-from shardwright.registry.features.label import Label
-from shardwright.registry.features.png import encode_pngs
+from shardwright.registry.features.media.png import encode_pngs
 from shardwright.registry.records.columns import Array, Column, to_bytes, unpack
 from shardwright.registry.records.values import Values, as_list
 from shardwright.registry.vocab import Vocab

@@ -21,9 +21,9 @@ from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError, UsageError, did_you_mean, short_repr
 from shardwright.registry.features.base import Feature, Key, KeyContent, Leaf, Shape, Stored, row_lengths_key
 from shardwright.registry.features.checks import StoredColumn, Violation
-from shardwright.registry.features.fast_paths import plain_tensor
 from shardwright.registry.features.kept import encode_values
-from shardwright.registry.features.padding import is_ragged, resized_shape
+from shardwright.registry.features.reading.fast_paths import plain_tensor
+from shardwright.registry.features.reading.padding import is_ragged, resized_shape
 from shardwright.registry.records.columns import Array, Column, column, offsets_of, unpack
 from shardwright.registry.records.values import Values, as_list, flatten
 from shardwright.registry.vocab import Encoder, Vocab

@@ -14,8 +14,8 @@ from shardwright.registry.errors import DataError, UsageError, short_repr
 from shardwright.registry.features.base import Key, KeyContent, Shape, Stored
 from shardwright.registry.features.changes import report_change
 from shardwright.registry.features.checks import StoredColumn, Violation
-from shardwright.registry.features.raw_ids import RAW_ID_DTYPES, choose_id_dtype, unpack_ids
 from shardwright.registry.features.tensor import Tensor
+from shardwright.registry.features.tokens.raw_ids import RAW_ID_DTYPES, choose_id_dtype, unpack_ids
 from shardwright.registry.features.vocabs import VocabFeature
 from shardwright.registry.records.columns import Array, Column, column, offsets_of, sizes, unpack
 from shardwright.registry.records.values import Values, flatten

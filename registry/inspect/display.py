@@ -12,7 +12,7 @@ from shardwright.registry._util.lazy import np
 from shardwright.registry._util.units import format_size
 from shardwright.registry.errors import DataError
 from shardwright.registry.features import Feature
-from shardwright.registry.features.marked_text import MarkedText
+from shardwright.registry.features.tokens.marked_text import MarkedText
 from shardwright.registry.inspect.media import audio_facts, image_facts, medium_of
 from shardwright.registry.records.columns import Array
 from shardwright.registry.records.example import parse_sequence_example

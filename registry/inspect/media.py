@@ -7,8 +7,8 @@ import warnings
 from contextlib import suppress
 from typing import Any, Literal
 
-from shardwright.registry.features.audio_files import WAV_SIGNATURE
-from shardwright.registry.features.image_files import IMAGE_SIGNATURE
+from shardwright.registry.features.media.audio_files import WAV_SIGNATURE
+from shardwright.registry.features.media.image_files import IMAGE_SIGNATURE
 
 Medium = Literal["image", "audio", "text", "bytes"]
 

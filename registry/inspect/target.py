@@ -19,8 +19,8 @@ from shardwright.registry.dataset.layout import KEPT_SUFFIX, MANIFEST_SUFFIX, La
 from shardwright.registry.dataset.opened import OpenSplit
 from shardwright.registry.errors import DataError, DownloadError, UsageError, join_truncated, no_such
 from shardwright.registry.features import Feature
-from shardwright.registry.features.raw_ids import expand_raw_ids
 from shardwright.registry.features.schema import describe_features
+from shardwright.registry.features.tokens.raw_ids import expand_raw_ids
 from shardwright.registry.inspect.columns import read_columns
 from shardwright.registry.inspect.display import decode_record, stored_values
 from shardwright.registry.inspect.shard_names import by_split, is_named_like_shard, stem_of

@@ -15,7 +15,7 @@ from shardwright.registry._util.units import MB
 from shardwright.registry.dataset.view import SplitView
 from shardwright.registry.errors import UsageError, short_repr
 from shardwright.registry.features import Feature
-from shardwright.registry.features.decoder import Decoder
+from shardwright.registry.features.reading.decoder import Decoder
 from shardwright.registry.loader.schedule import Rows
 from shardwright.registry.records.columns import Array
 from shardwright.registry.records.parse import BadRecord

@@ -10,8 +10,8 @@ from typing import Any, Literal
 from shardwright.registry import storage
 from shardwright.registry.dataset.view import SplitView
 from shardwright.registry.errors import UsageError, short_repr, whole_number
-from shardwright.registry.features.decoder import Decoder
-from shardwright.registry.features.lengths import choose_length_fields
+from shardwright.registry.features.reading.decoder import Decoder
+from shardwright.registry.features.reading.lengths import choose_length_fields
 from shardwright.registry.loader.batching import Batch, BatchReader, ExampleMap, load_features
 from shardwright.registry.loader.cursor import Cursor
 from shardwright.registry.loader.mixture import Mixture

@@ -9,7 +9,7 @@ import numpy as np
 from shardwright.registry._util.lazy import tf
 from shardwright.registry.errors import UsageError
 from shardwright.registry.features.base import Shape, leaves_of
-from shardwright.registry.features.padding import join_path
+from shardwright.registry.features.reading.padding import join_path
 from shardwright.registry.loader.batching import BatchReader
 from shardwright.registry.loader.run import Run
 from shardwright.registry.loader.schedule import FixedSchedule

@@ -6,16 +6,16 @@ import os
 import re
 from collections import Counter
 
-from shardwright.plugins.convert.formats.csv_sniffer import (
+from shardwright.plugins.convert.formats.media.detect_layout import detect_layout
+from shardwright.plugins.convert.formats.tables.csv_sniffer import (
     NUMBER,
     CsvDialect,
     complete_lines,
     modal_width,
     sample_records,
 )
-from shardwright.plugins.convert.formats.detect_layout import detect_layout
-from shardwright.plugins.convert.formats.text_table import open_text
-from shardwright.plugins.convert.formats.xlsx import is_workbook
+from shardwright.plugins.convert.formats.tables.text_table import open_text
+from shardwright.plugins.convert.formats.tables.xlsx import is_workbook
 from shardwright.plugins.convert.inputs.files import (
     Fetched,
     InputFile,

@@ -16,7 +16,7 @@ from shardwright.registry.build.pipeline.pack_examples import ExamplePacker
 from shardwright.registry.errors import DataError
 from shardwright.registry.features.batch import BadValue, encode_batch
 from shardwright.registry.features.changes import Changes, counting_changes, warn_of_changes
-from shardwright.registry.features.lengths import count_longest_text
+from shardwright.registry.features.reading.lengths import count_longest_text
 from shardwright.registry.records.columns import Binaries
 from shardwright.registry.records.framing import frame
 from shardwright.registry.records.serialize import serialize_batch

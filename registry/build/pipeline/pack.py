@@ -18,8 +18,8 @@ from shardwright.registry.errors import UsageError
 from shardwright.registry.features import Feature, Tensor
 from shardwright.registry.features.base import leaves_of
 from shardwright.registry.features.batch import encode_batch
-from shardwright.registry.features.per_id import PackedRow, ids_like
-from shardwright.registry.features.raw_ids import expand_raw_ids
+from shardwright.registry.features.tokens.per_id import PackedRow, ids_like
+from shardwright.registry.features.tokens.raw_ids import expand_raw_ids
 from shardwright.registry.features.vocabs import token_features
 from shardwright.registry.records.columns import Array, Binaries, Column, unpack
 from shardwright.registry.records.framing import frame, unframe

@@ -13,7 +13,7 @@ from shardwright.registry.build.pipeline.bin_packing import fill_rows
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.features import Feature
 from shardwright.registry.features.batch import BadValue
-from shardwright.registry.features.per_id import PackedRow
+from shardwright.registry.features.tokens.per_id import PackedRow
 from shardwright.registry.records.columns import Array, Binaries, Column, column, offsets_of, unpack
 from shardwright.registry.records.framing import frame
 from shardwright.registry.records.parse import parse_batch

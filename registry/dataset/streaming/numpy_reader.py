@@ -11,8 +11,8 @@ from shardwright.registry._util.units import MB
 from shardwright.registry.dataset.streaming.stream import RecordStream
 from shardwright.registry.errors import DataError, whole_number
 from shardwright.registry.features import Feature
-from shardwright.registry.features.decoder import Decoder, split_examples
-from shardwright.registry.features.padding import Padding, Rows
+from shardwright.registry.features.reading.decoder import Decoder, split_examples
+from shardwright.registry.features.reading.padding import Padding, Rows
 from shardwright.registry.records.columns import Array
 from shardwright.registry.records.reader import DamagedRecord
 

@@ -10,8 +10,8 @@ from shardwright.registry._util.lazy import tf
 from shardwright.registry.errors import UsageError, no_such
 from shardwright.registry.features import Feature, Tensor
 from shardwright.registry.features.base import Leaf
-from shardwright.registry.features.lengths import describe_ambiguity, find_length_candidates
-from shardwright.registry.features.padding import (
+from shardwright.registry.features.reading.lengths import describe_ambiguity, find_length_candidates
+from shardwright.registry.features.reading.padding import (
     Padding,
     PaddingRules,
     add_sizes,

@@ -21,11 +21,11 @@ from shardwright.registry.errors import UsageError, short_repr, whole_number
 from shardwright.registry.features import Feature, Key
 from shardwright.registry.features.base import TF_DTYPES, Leaf
 from shardwright.registry.features.batch import stored_defaults
-from shardwright.registry.features.decoder import check_image_size
-from shardwright.registry.features.fast_paths import batch_reader_tf, has_read_tf, plain_tensor
 from shardwright.registry.features.nested import assemble, pick_leaf
-from shardwright.registry.features.padding import Padding
 from shardwright.registry.features.pairs import default_pair
+from shardwright.registry.features.reading.decoder import check_image_size
+from shardwright.registry.features.reading.fast_paths import batch_reader_tf, has_read_tf, plain_tensor
+from shardwright.registry.features.reading.padding import Padding
 from shardwright.registry.records.columns import Array
 from shardwright.registry.records.example import DTYPES
 

@@ -6,7 +6,7 @@ import pytest
 
 from shardwright import registry
 from shardwright.plugins.convert import first_pass
-from shardwright.plugins.convert.formats import array_files, lines, parquet, text_table, tfrecord
+from shardwright.plugins.convert.formats.tables import array_files, lines, parquet, text_table, tfrecord
 from shardwright.registry.cli import main
 from shardwright.registry.testing import write_source
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from shardwright.plugins.convert.formats import jsonl
+from shardwright.plugins.convert.formats.tables import jsonl
 from shardwright.plugins.convert.rows import block
 
 SHAPES = {

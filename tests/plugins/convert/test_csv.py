@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardwright.plugins.convert.formats.csv import CsvParser
-from shardwright.plugins.convert.formats.csv_sniffer import CsvDialect, CsvHeader
+from shardwright.plugins.convert.formats.tables.csv import CsvParser
+from shardwright.plugins.convert.formats.tables.csv_sniffer import CsvDialect, CsvHeader
 from shardwright.plugins.convert.rows.block import NumberFormat
 
 TABLE = [

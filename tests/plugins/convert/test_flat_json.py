@@ -1,7 +1,7 @@
 import random
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
-from shardwright.plugins.convert.formats import jsonl
+from shardwright.plugins.convert.formats.tables import jsonl
 
 VALUES = {
     "text": ['"a"', '""', '"é 猫 }"', r'"\n\"\u0000\ud83d\ude00\/"', '"2024-01-15"', '"12"', "null"],

@@ -141,7 +141,7 @@ def write_tar(path, numbers):
 
 @pytest.mark.parametrize("given", ["x", "x/0.tar", "x/0.tar.gz"])
 def test_webdataset(convert, given, small_blocks, monkeypatch):
-    monkeypatch.setattr("shardwright.plugins.convert.formats.webdataset.BLOCK_SIZE", 9000)
+    monkeypatch.setattr("shardwright.plugins.convert.formats.media.webdataset.BLOCK_SIZE", 9000)
     write_tar(given if given != "x" else "x/0.tar", [3, 1, 9, 2, 5, 4])
     assert "sample 3: v1.0/9.cls" in convert.fails({}, given)
     convert.run(given, "--on-error", "skip")

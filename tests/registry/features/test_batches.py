@@ -8,8 +8,8 @@ import pytest
 from shardwright import registry
 from shardwright.registry import Audio, Bytes, Image, Label, Sequence, Tensor, Text
 from shardwright.registry._util.lazy import tf
-from shardwright.registry.features.decoder import Decoder
-from shardwright.registry.features.lengths import choose_length_fields, measure_lengths
+from shardwright.registry.features.reading.decoder import Decoder
+from shardwright.registry.features.reading.lengths import choose_length_fields, measure_lengths
 from support import every_feature
 from support.builds import problem_of
 from support.every_feature import COUNT, KINDS, assert_same, expected, padded, picture

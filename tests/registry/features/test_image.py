@@ -7,7 +7,7 @@ import pytest
 from PIL import Image as Pillow
 
 from shardwright.registry import DataError, Image
-from shardwright.registry.features.image_files import image_info, open_image, resize_image_file
+from shardwright.registry.features.media.image_files import image_info, open_image, resize_image_file
 from support.builds import Processes, problem_of
 from support.images import noise, palette_image, png_of, read_in_tf, round_trip, saved, stored, tiff_of
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from shardwright import registry
-from shardwright.registry.features.image_files import check_image_file, open_image, orientation, pixels, sizes
+from shardwright.registry.features.media.image_files import check_image_file, open_image, orientation, pixels, sizes
 from support.images import noise, saved
 
 COLOURS, GREYS = Image.fromarray(noise(12, 16, 3)), Image.fromarray(noise(12, 16))

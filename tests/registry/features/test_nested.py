@@ -11,7 +11,7 @@ from shardwright import registry
 from shardwright.registry import Bytes, Characters, Image, Label, Tensor, Text
 from shardwright.registry.features import Batch, Dict, Sequence
 from shardwright.registry.features.batch import encode_batch
-from shardwright.registry.features.decoder import Decoder
+from shardwright.registry.features.reading.decoder import Decoder
 from shardwright.registry.features.schema import feature_to_json, features_from_json
 from shardwright.registry.inspect.display import decode_record, flatten_fields
 from shardwright.registry.inspect.validate import Validator

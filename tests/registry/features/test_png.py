@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from shardwright.registry import DataError
-from shardwright.registry.features.png import check_chunks, encode_pngs
+from shardwright.registry.features.media.png import check_chunks, encode_pngs
 from support.images import noise, saved
 
 

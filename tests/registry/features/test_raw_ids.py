@@ -7,7 +7,7 @@ import pytest
 
 from shardwright import registry
 from shardwright.registry import Bytes, Characters, Dict, Sequence, Text, Tokens
-from shardwright.registry.features.decoder import Decoder
+from shardwright.registry.features.reading.decoder import Decoder
 from shardwright.registry.features.schema import feature_to_json
 from shardwright.registry.inspect.target import Target
 from shardwright.registry.inspect.validate import Validator

@@ -9,9 +9,9 @@ from typing import Any
 from shardwright.registry._util.lazy import np
 from shardwright.registry.errors import UsageError, no_such
 from shardwright.registry.features.base import Feature, Key, Stored, leaves_of, row_lengths_key
-from shardwright.registry.features.decoder import Decoder, Records
-from shardwright.registry.features.fast_paths import bulk_layout
 from shardwright.registry.features.nested import value_counts_key
+from shardwright.registry.features.reading.decoder import Decoder, Records
+from shardwright.registry.features.reading.fast_paths import bulk_layout
 from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.records.columns import Array, Column, sizes, unpack
 from shardwright.registry.records.values import Values

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from shardwright.plugins.convert.columns.media import AUDIO_SUFFIXES, MEDIA_TYPES, VIDEO_SUFFIXES
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.first_pass import PART_SIZE
-from shardwright.plugins.convert.formats.text_table import TextTable, explain_decode_error, is_utf8
+from shardwright.plugins.convert.formats.tables.text_table import TextTable, explain_decode_error, is_utf8
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile, select_format
 from shardwright.plugins.convert.inputs.splits_and_labels import assign_labels, assign_splits
 from shardwright.plugins.convert.rows.block import BLOCK_SIZE, Cells, RowBlock, RowLocation

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
-from shardwright.plugins.convert.formats.nested import flatten_columns
+from shardwright.plugins.convert.formats.tables.nested import flatten_columns
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile, select_format
 from shardwright.plugins.convert.inputs.splits_and_labels import assign_splits, find_splits
 from shardwright.plugins.convert.rows.block import BLOCK_SIZE, Cells, RowBlock, make_row_locator

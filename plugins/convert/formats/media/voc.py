@@ -9,7 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from shardwright.plugins.convert.first_pass import Findings
-from shardwright.plugins.convert.formats.boxes import AnnotatedImage, AnnotatedImages
+from shardwright.plugins.convert.formats.media.boxes import AnnotatedImage, AnnotatedImages
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile, as_list
 from shardwright.plugins.convert.inputs.pairing import (
     ImageIndex,

@@ -13,8 +13,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 from shardwright.plugins.convert.columns.media import MEDIA_BY_SUFFIX
 from shardwright.plugins.convert.columns.rules import ColumnRules
-from shardwright.plugins.convert.formats.class_folders import to_name_cells
-from shardwright.plugins.convert.formats.nested import find_columns, flatten_columns, to_columns
+from shardwright.plugins.convert.formats.media.class_folders import to_name_cells
+from shardwright.plugins.convert.formats.tables.nested import find_columns, flatten_columns, to_columns
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile
 from shardwright.plugins.convert.inputs.splits_and_labels import assign_splits
 from shardwright.plugins.convert.rows.block import BLOCK_SIZE, BadRow, RowBlock, RowLocation, check_column_count

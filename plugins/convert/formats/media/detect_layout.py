@@ -8,8 +8,8 @@ from contextlib import closing
 from itertools import islice
 
 from shardwright.plugins.convert.columns.media import AUDIO_SUFFIXES, VIDEO_SUFFIXES
-from shardwright.plugins.convert.formats.webdataset import find_tars, read_samples
-from shardwright.plugins.convert.formats.yolo import is_label_file
+from shardwright.plugins.convert.formats.media.webdataset import find_tars, read_samples
+from shardwright.plugins.convert.formats.media.yolo import is_label_file
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile
 from shardwright.plugins.convert.inputs.pairing import IMAGE_FOLDERS, distinct_folders, separate_masks, stem
 from shardwright.registry import DataError

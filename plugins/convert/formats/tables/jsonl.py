@@ -11,9 +11,9 @@ from functools import cache
 from typing import Any
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
-from shardwright.plugins.convert.formats.flat_json import parse_flat_lines
-from shardwright.plugins.convert.formats.nested import BlockBuilder, find_columns, flatten_columns, to_columns
-from shardwright.plugins.convert.formats.text_table import (
+from shardwright.plugins.convert.formats.tables.flat_json import parse_flat_lines
+from shardwright.plugins.convert.formats.tables.nested import BlockBuilder, find_columns, flatten_columns, to_columns
+from shardwright.plugins.convert.formats.tables.text_table import (
     TextTable,
     explain_decode_error,
     format_row,

@@ -13,8 +13,8 @@ from typing import Any
 
 from shardwright.plugins.convert.columns.infer import sort_label_names
 from shardwright.plugins.convert.columns.rules import ColumnRules
-from shardwright.plugins.convert.formats.arrow import add_array, describe_change, join_int96, walk_fields
-from shardwright.plugins.convert.formats.nested import BlockBuilder
+from shardwright.plugins.convert.formats.tables.arrow import add_array, describe_change, join_int96, walk_fields
+from shardwright.plugins.convert.formats.tables.nested import BlockBuilder
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile
 from shardwright.plugins.convert.rows.block import BLOCK_SIZE, Cells, NumberFormat, RowBlock, make_row_locator
 from shardwright.plugins.convert.table import Table

@@ -8,7 +8,7 @@ from typing import Any
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.first_pass import PART_SIZE
-from shardwright.plugins.convert.formats.class_folders import group_by_names, group_into_units, to_name_cells
+from shardwright.plugins.convert.formats.media.class_folders import group_by_names, group_into_units, to_name_cells
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile
 from shardwright.plugins.convert.inputs.pairing import (
     ImageIndex,

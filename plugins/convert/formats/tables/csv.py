@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, Literal
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.first_pass import Findings
-from shardwright.plugins.convert.formats.csv_sniffer import (
+from shardwright.plugins.convert.formats.tables.csv_sniffer import (
     CsvDialect,
     CsvHeader,
     CsvRecord,
@@ -22,7 +22,7 @@ from shardwright.plugins.convert.formats.csv_sniffer import (
     sniff_dialect,
     sniff_header,
 )
-from shardwright.plugins.convert.formats.text_table import (
+from shardwright.plugins.convert.formats.tables.text_table import (
     MAX_ROW_SIZE,
     TextTable,
     explain_decode_error,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from shardwright.plugins.convert.formats.nested import BlockBuilder, MapEntries, to_json_value
+from shardwright.plugins.convert.formats.tables.nested import BlockBuilder, MapEntries, to_json_value
 from shardwright.plugins.convert.rows.block import Cells, NumberFormat, to_mask
 from shardwright.plugins.convert.rows.nesting import FieldPath, column_name
 from shardwright.registry.plugin_api import np, pa, pc

@@ -11,9 +11,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from shardwright.registry._util.lazy import np
 from shardwright.registry.errors import DataError, short_repr
-from shardwright.registry.features.bit_depth import as_uint16, colour_samples, grey_samples, is_deep, largest_sample
 from shardwright.registry.features.changes import report_change
-from shardwright.registry.features.png import check_chunks, depth_and_alpha, encode_pngs
+from shardwright.registry.features.media.bit_depth import (
+    as_uint16,
+    colour_samples,
+    grey_samples,
+    is_deep,
+    largest_sample,
+)
+from shardwright.registry.features.media.png import check_chunks, depth_and_alpha, encode_pngs
 from shardwright.registry.records.columns import Array
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Mapping
 from typing import Any
 
-from shardwright.plugins.convert.formats.parquet import Parquet
+from shardwright.plugins.convert.formats.tables.parquet import Parquet
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile
 from shardwright.registry import DataError, Dataset, UsageError
 from shardwright.registry.plugin_api import pa, storage

@@ -9,8 +9,8 @@ from typing import Any
 
 from shardwright import registry
 from shardwright.plugins.convert.first_pass import Findings
-from shardwright.plugins.convert.formats.boxes import AnnotatedImage, AnnotatedImages
-from shardwright.plugins.convert.formats.coco_masks import from_rle, to_rle
+from shardwright.plugins.convert.formats.media.boxes import AnnotatedImage, AnnotatedImages
+from shardwright.plugins.convert.formats.media.coco_masks import from_rle, to_rle
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile
 from shardwright.plugins.convert.inputs.splits_and_labels import assign_splits, find_splits
 from shardwright.plugins.convert.rows.block import RowLocation

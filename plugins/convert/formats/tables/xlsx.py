@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
-from shardwright.plugins.convert.formats.csv import EMPTY_ROW, warn_about_totals
-from shardwright.plugins.convert.formats.csv_sniffer import CsvRecord, sniff_header
-from shardwright.plugins.convert.formats.nested import flatten_columns
+from shardwright.plugins.convert.formats.tables.csv import EMPTY_ROW, warn_about_totals
+from shardwright.plugins.convert.formats.tables.csv_sniffer import CsvRecord, sniff_header
+from shardwright.plugins.convert.formats.tables.nested import flatten_columns
 from shardwright.plugins.convert.inputs.files import WORKBOOK_SUFFIXES, Fetched, InputFile, as_list
 from shardwright.plugins.convert.inputs.splits_and_labels import assign_splits
 from shardwright.plugins.convert.rows.block import BadRow, RowBlock, RowLocation

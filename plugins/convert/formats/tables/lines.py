@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
-from shardwright.plugins.convert.formats.text_table import (
+from shardwright.plugins.convert.formats.tables.text_table import (
     MAX_ROW_SIZE,
     TextTable,
     explain_decode_error,

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
-from shardwright.plugins.convert.formats.nested import BlockBuilder, to_columns
+from shardwright.plugins.convert.formats.tables.nested import BlockBuilder, to_columns
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile
 from shardwright.plugins.convert.rows.block import BLOCK_SIZE, BadRow, Cells, RowBlock, RowLocation
 from shardwright.plugins.convert.table import Table

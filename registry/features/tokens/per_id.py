@@ -11,8 +11,8 @@ from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import UsageError
 from shardwright.registry.features.base import Feature, leaves_of, row_lengths_key
 from shardwright.registry.features.chat import Chat
-from shardwright.registry.features.fast_paths import bulk_layout
 from shardwright.registry.features.nested import Dict, Sequence
+from shardwright.registry.features.reading.fast_paths import bulk_layout
 from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.features.text import Ids
 from shardwright.registry.records.columns import Array, Column, binaries, column, contents, unpack

@@ -11,8 +11,8 @@ from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError, UsageError, no_such, short_repr, whole_number
 from shardwright.registry.features.base import Feature
 from shardwright.registry.features.batch import stored_defaults
-from shardwright.registry.features.fast_paths import BulkLayout, RawVector, bulk_layout
-from shardwright.registry.features.padding import Padder, Padding, Rows, find_renamed, index_by_identity
+from shardwright.registry.features.reading.fast_paths import BulkLayout, RawVector, bulk_layout
+from shardwright.registry.features.reading.padding import Padder, Padding, Rows, find_renamed, index_by_identity
 from shardwright.registry.records.columns import Array, Binaries, Column, contents, kind_of, to_bytes, unpack
 from shardwright.registry.records.example import kind_of_array, parse_example
 from shardwright.registry.records.parse import BadRecord, parse_batch

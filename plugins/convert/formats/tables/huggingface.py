@@ -14,8 +14,8 @@ from shardwright.plugins.convert.columns.cast import flag_errors
 from shardwright.plugins.convert.columns.media import MEDIA_TYPES, MediaColumns
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.first_pass import Findings
-from shardwright.plugins.convert.formats.arrow import walk_fields
-from shardwright.plugins.convert.formats.parquet import Parquet, wrap_errors
+from shardwright.plugins.convert.formats.tables.arrow import walk_fields
+from shardwright.plugins.convert.formats.tables.parquet import Parquet, wrap_errors
 from shardwright.plugins.convert.inputs.files import Fetched, InputFile, as_list, select_format
 from shardwright.plugins.convert.inputs.splits_and_labels import assign_splits
 from shardwright.plugins.convert.rows.block import RowBlock

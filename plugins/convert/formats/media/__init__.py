@@ -1,0 +1,1 @@
+"""Formats whose examples are files, with labels, boxes or masks beside them."""

@@ -1,0 +1,1 @@
+"""What the features that hold token ids share."""
