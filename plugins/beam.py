@@ -8,6 +8,7 @@ import os
 import pickle
 import re
 import threading
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stderr, suppress
 from typing import TYPE_CHECKING, Any
@@ -60,7 +61,8 @@ class BeamRunner(registry.Runner):
     def map(self, function: Callable[[Any], None], tasks: Sequence[Any]) -> Iterator[object]:
         """Run one pipeline over the tasks, and yield as each one finishes."""
         failures = _failures.setdefault(name := os.urandom(8).hex(), [])
-        calls = [pickle.dumps((function, task)) for task in tasks]
+        # The job's graph holds this, and Dataflow limits that to 20 MB. Tasks are mostly the same paths.
+        calls = zlib.compress(pickle.dumps([pickle.dumps((function, task)) for task in tasks]))
         # In a thread, since Beam's local runners return only when all is done. Progress comes from task results.
         thread = threading.Thread(target=self._run, args=(name, calls), daemon=True)
         thread.start()
@@ -74,11 +76,12 @@ class BeamRunner(registry.Runner):
         if failures:
             raise failures[0]
 
-    def _run(self, name: str, calls: list[bytes]) -> None:
+    def _run(self, name: str, calls: bytes) -> None:
         beam = self._beam
         try:
             pipeline = beam.Pipeline(options=self._options())
-            pipeline | beam.Create(calls, reshuffle=True) | "shardwright" >> beam.Map(_run_task, name)
+            spread = pipeline | beam.Create([calls]) | beam.FlatMap(_unpack) | beam.Reshuffle()
+            spread | "shardwright" >> beam.Map(_run_task, name)
             self._running = pipeline.run()
             if (state := self._running.wait_until_finish()) not in ("DONE", None):
                 raise RuntimeError(f"it ended in the state {state}")
@@ -93,6 +96,10 @@ class BeamRunner(registry.Runner):
         if self._running is not None:
             with suppress(Exception):  # Not every runner supports cancelling.
                 self._running.cancel()
+
+
+def _unpack(calls: bytes) -> Iterator[bytes]:
+    yield from pickle.loads(zlib.decompress(calls))
 
 
 def _run_task(call: bytes, pipeline: str) -> None:

@@ -5,7 +5,9 @@ from shardwright.registry import Context, DataError, Feature, Image, Label, Sour
 from shardwright.registry.plugin_api import DamagedRecord, progress, scan_records, short_repr, storage
 from shardwright.registry.sources import Files
 
-SITE = "https://download.tensorflow.org/data/fsns-20160927/"
+SITE = "https://storage.googleapis.com/download.tensorflow.org/data/fsns-20160927/"
+# The same bucket, under a name that its certificate does not cover. As a mirror, it keeps earlier downloads valid.
+OLD_SITE = "https://download.tensorflow.org/data/fsns-20160927/"
 FOLDERS = {"train": "train", "dev": "validation", "test": "test"}
 CHARSET = "charset_size134.txt"  # Its name beside the shards.
 
@@ -21,8 +23,8 @@ class Fsns(registry.Problem):
     @property
     def sources(self) -> dict[str, Source]:
         """The charset and every shard."""
-        shards = {name: Source(f"{SITE}{FOLDERS[split]}/{name}", splits=[split]) for split, _, name in self.shards()}
-        return {"charset": Source(SITE + "charset_size=134.txt"), **shards}
+        shards = {name: upstream(f"{FOLDERS[split]}/{name}", [split]) for split, _, name in self.shards()}
+        return {"charset": upstream("charset_size=134.txt"), **shards}
 
     def shards(self) -> list[tuple[str, int, str]]:
         """Return the split, number and upstream name of each shard."""
@@ -56,6 +58,11 @@ class ImageFsns(Fsns):
     """FSNS as tensor2tensor keeps it: without the test split."""
 
     splits = {"train": 512, "dev": 64}
+
+
+def upstream(path: str, splits: list[str] | None = None) -> Source:
+    """Return the source of one published file."""
+    return Source(SITE + path, mirrors=[OLD_SITE + path], splits=splits)
 
 
 def copy_verified(download: str, target: str) -> None:

@@ -79,7 +79,7 @@ class Wikipedia(registry.Problem):
             elif text := clean(page.text):
                 yield {"title": page.title, "text": text}
             else:
-                context.skip("no text")
+                context.skip("markup that cannot be parsed" if text is None else "no text")
 
     def _dumps(self, context: Context) -> list[tuple[str, int]]:
         """Return each file of the dump as a source's name and an index into its paths."""

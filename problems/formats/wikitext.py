@@ -18,16 +18,19 @@ class Cleaner:
     """Removes templates, tables, references, images, categories and comments. Links and headings keep their text."""
 
     def __init__(self, namespaces: Mapping[int, str]) -> None:
-        self._parse = require("mwparserfromhell", "wikipedia").parse
+        self._library = require("mwparserfromhell", "wikipedia")
         local = [re.escape(namespaces[key]) for key in (_MEDIA, _FILE, _CATEGORY) if key in namespaces]
         prefixes = "|".join(["media", "file", "image", "category", *local])
         # A dump does not list a namespace's aliases, such as the German Bild, so images are also matched by suffix.
         self._is_hidden_link = re.compile(rf"(?i)({prefixes})\s*:|[^:]+:.*\.(jpe?g|png|gif|svg|tiff?|og[gv])$").match
 
-    def clean(self, markup: str) -> str:
-        """Return the plain text of a page's markup."""
-        # Bold and italic marks are often unbalanced, which would make the parser give up on whatever holds them.
-        text = self._text(self._parse(markup, skip_style_tags=True))
+    def clean(self, markup: str) -> str | None:
+        """Return the plain text of a page's markup, or None if the parser fails on it."""
+        try:
+            # Bold and italic marks are often unbalanced, which would make the parser give up on whatever holds them.
+            text = self._text(self._library.parse(markup, skip_style_tags=True))
+        except (self._library.parser.ParserError, RecursionError):
+            return None
         lines = (" ".join(line.split()) for line in text.split("\n"))
         return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
 

@@ -1,5 +1,6 @@
 """Progress bars on standard error, shown only on a terminal."""
 
+import atexit
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -52,3 +53,10 @@ def _start() -> Any:
         )
         _display.start()
     return _display
+
+
+@atexit.register
+def _stop() -> None:
+    """Give the terminal its cursor back, if a daemon thread still shows a bar."""
+    if _display is not None and _display.tasks:
+        _display.stop()

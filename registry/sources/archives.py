@@ -14,7 +14,7 @@ from functools import cached_property, lru_cache
 from typing import Any, BinaryIO, TypeVar
 
 from shardwright.registry import storage
-from shardwright.registry.errors import DataError
+from shardwright.registry.errors import DataError, join_truncated
 from shardwright.registry.sources import tar, unpack
 from shardwright.registry.sources.compression import (
     decompressed,
@@ -60,6 +60,10 @@ class Container(ABC):
         for name in filter(wanted, self.index):
             with self.open(name) as file:
                 yield name, file
+
+    def versions(self) -> Iterator[tuple[str, BinaryIO]]:
+        """Yield all members like `streams`, except that a name may come again, to replace what it held before."""
+        return self.streams(lambda name: True)
 
     def members(self, wanted: Wanted) -> Iterator[tuple[str, bytes]]:
         """Yield each wanted member's name and bytes."""
@@ -122,10 +126,19 @@ class Tar(_Archive):
     @cached_property
     def index(self) -> dict[str, tuple[int, int]]:
         members: dict[str, tuple[int, int] | str] = {}
+        repeated = []
         with self._scan() as (_, entries):
             for name, start, size, link in entries:
-                if link != name:  # tar stores a file that it is given twice as a link to itself.
-                    members[name] = (start, size) if link is None else link
+                if link == name:  # tar stores a file that it is given twice as a link to itself.
+                    continue
+                if name in members:
+                    repeated.append(name)
+                if link is None:
+                    members[name] = (start, size)
+                else:
+                    members[name] = members.get(link, link) if isinstance(link, tar.HardLink) else link
+        if repeated:
+            log.warning("%s holds several versions of %s. The last is used.", self.location, join_truncated(repeated))
         return self._resolve_links(members)
 
     def prepare(self) -> str:
@@ -142,28 +155,56 @@ class Tar(_Archive):
         return Window(file, start, size, self.origin(name), file.close).buffered()
 
     def streams(self, wanted: Wanted) -> Iterator[tuple[str, BinaryIO]]:
-        with self._scan() as (file, entries):
-            for name, start, size, link in entries:
-                if wanted(name) and (link is None or name in self.index):
-                    window = Window(file, start, size, self.origin(name))
-                    with window.buffered(min(size + 1, BLOCK)) if link is None else self.open(name) as member:
-                        yield name, member
+        return self._streams(self._current(wanted))
+
+    def versions(self) -> Iterator[tuple[str, BinaryIO]]:
+        return self._streams(self._stored(lambda name: True))
 
     def members(self, wanted: Wanted) -> Iterator[tuple[str, bytes]]:
         most = max_unpacked_size(self.packed)
+        for file, (name, _, size, link) in self._current(wanted):
+            if link is None:
+                if size > most:
+                    raise too_large(self.location, self.packed)
+                if len(data := file.read(size)) < size:
+                    raise damaged(self.location, f"it ends inside {name}")
+                yield name, data
+            else:
+                with self.open(name) as member:
+                    yield name, member.read()
+
+    def _streams(self, entries: Iterator[tuple[BinaryIO, tar.Entry]]) -> Iterator[tuple[str, BinaryIO]]:
+        for file, (name, start, size, link) in entries:
+            window = Window(file, start, size, self.origin(name))
+            with window.buffered(min(size + 1, BLOCK)) if link is None else self.open(name) as member:
+                yield name, member
+
+    def _current(self, wanted: Wanted) -> Iterator[tuple[BinaryIO, tar.Entry]]:
+        """Yield each wanted name once, with the file at its data. After `tar -r`, the last version counts."""
+        if self._plain_copy is None and not storage.is_remote(self.location):
+            with open_file(self.location) as file:
+                for name in filter(wanted, self.index):
+                    start, size = self.index[name]
+                    file.seek(start)
+                    yield file, (name, start, size, None)
+            return
+        # Looking ahead would decompress or download every archive twice, for the sake of very few.
+        seen = set()
+        for file, entry in self._stored(wanted):
+            if entry[0] in seen:
+                raise DataError(
+                    f"{self.location} holds two versions of {entry[0]}, and the older was read first. Save it as a "
+                    "plain .tar on a local disk, or unpack it and use the folder; then the newer is read."
+                )
+            seen.add(entry[0])
+            yield file, entry
+
+    def _stored(self, wanted: Wanted) -> Iterator[tuple[BinaryIO, tar.Entry]]:
         with self._scan() as (file, entries):
-            for name, _, size, link in entries:
-                if not wanted(name):
-                    continue
-                if link is None:
-                    if size > most:
-                        raise too_large(self.location, self.packed)
-                    if len(data := file.read(size)) < size:
-                        raise damaged(self.location, f"it ends inside {name}")
-                    yield name, data
-                elif name in self.index:
-                    with self.open(name) as member:
-                        yield name, member.read()
+            for entry in entries:
+                name, _, _, link = entry
+                if wanted(name) and (link is None or (link != name and name in self.index)):
+                    yield file, entry
 
     @contextmanager
     def _scan(self) -> Iterator[tuple[BinaryIO, Iterator[tar.Entry]]]:

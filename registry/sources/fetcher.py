@@ -10,6 +10,7 @@ import os
 import re
 import shutil
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,11 +26,11 @@ from shardwright.registry.sources import digests, paths
 from shardwright.registry.sources.compression import SUFFIXES, decompressed
 from shardwright.registry.sources.digests import Digest, DigestCache
 from shardwright.registry.sources.files import Files
-from shardwright.registry.sources.source import Source, is_http, name_in_url, redact, url_hash
-from shardwright.registry.storage.remote import StoreError
+from shardwright.registry.sources.source import Source, hash_url, is_http, name_in_url, redact, url_hash
+from shardwright.registry.storage.remote import StoreError, is_gzip_encoded
 
 log = logging.getLogger("shardwright")
-_THREADS = 4
+_THREADS = 3  # dumps.wikimedia.org allows an address no more connections.
 _TRUST = "--trust-local (trust_local=True, or SHARDWRIGHT_TRUST_LOCAL=1)"
 _PAGE = re.compile(rb"(?is)(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html|head|body|error)[\s>]")
 
@@ -181,16 +182,30 @@ def _run_all(downloads: Sequence["Download"]) -> None:
         for download in downloads:
             download.run()
         return
-    from concurrent.futures import ThreadPoolExecutor
+    waiting = deque(enumerate(downloads))
+    failures: dict[int, BaseException] = {}
 
-    pool = ThreadPoolExecutor(_THREADS)
+    def work() -> None:
+        with suppress(IndexError):
+            while True:
+                number, download = waiting.popleft()
+                try:
+                    download.run()
+                except BaseException as error:
+                    failures[number] = error
+
+    # Daemons, since after Ctrl-C Python waits for an executor's threads, and one may be blocked on a silent server.
+    threads = [threading.Thread(target=work, daemon=True) for _ in range(_THREADS)]
     try:
-        futures = [pool.submit(download.run) for download in downloads]
-        errors = [error for future in futures if (error := future.exception())]
-    finally:  # After Ctrl-C, Python would otherwise wait for every download to finish.
-        pool.shutdown(wait=False, cancel_futures=True)
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        waiting.clear()
         for download in downloads:
             download.cancelled.set()
+    errors = [failures[number] for number in sorted(failures)]
     for error in errors:
         if not isinstance(error, DownloadError):
             raise error
@@ -268,12 +283,11 @@ class Download:
         )
 
     def fetched_for_another(self, digest: Digest) -> bool:
-        """Return whether the file in tmp_dir came from a different URL with the same file name."""
+        """Return whether the file in tmp_dir has the same name, but came from none of the source's URLs."""
         with suppress(OSError, ValueError):
             owner, sha256 = json.loads(storage.read(self._state_file("origins", ".json")))
-            return bool(
-                self.source.url and sha256 == digest.hashes["sha256"] and owner not in (None, url_hash(self.source))
-            )
+            own = (None, url_hash(self.source), *map(hash_url, self.source.mirrors))
+            return bool(self.source.url and sha256 == digest.hashes["sha256"] and owner not in own)
         return False
 
     def _pause(self, seconds: float) -> None:
@@ -301,8 +315,9 @@ class Download:
             )
             os.makedirs(os.path.dirname(self.target), exist_ok=True)
             os.replace(partial, self.target)
-        finally:
+        except Exception:  # After Ctrl-C the file stays, for the next run to check.
             storage.delete(partial)
+            raise
         DigestCache(self.tmp_dir, [self.target]).remember(self.target, digest)
         folder, prefix = os.path.split(self._state_file("partial", ""))
         for name in os.listdir(folder):  # Partial downloads from other URLs.
@@ -312,20 +327,23 @@ class Download:
     def _transfer(self, candidate: _Candidate, partial: str) -> tuple[Digest, bool]:
         """Copy the file to `partial`. Return its digest, and whether the transfer was resumed."""
         source = self.source
-        if not is_http(candidate.location):
-            _copy(candidate.location, partial, str(source.filename), self._pause)
-            return digests.compute(partial, source.pins), False
-        from shardwright.registry.sources.web import Transfer
+        location, title = candidate.location, str(source.filename)
+        if is_http(location):
+            from shardwright.registry.sources.web import Transfer
 
-        max_size = None if source.size is None or candidate.is_users_copy else 2 * source.size + MB
-        transfer = Transfer(candidate.location, partial, str(source.filename), bool(source.pins), max_size, self._pause)
-        transfer.run()
-        digest = digests.compute(partial, source.pins)
-        if transfer.gzipped and (not source.pins or _mismatch(source, digest)):
-            names = (str(source.filename), name_in_url(candidate.location))
+            max_size = None if source.size is None or candidate.is_users_copy else 2 * source.size + MB
+            transfer = Transfer(location, partial, title, bool(source.pins), max_size, self._pause)
+            transfer.run()
+            gzipped, resumed = transfer.gzipped, transfer.resumed
+        else:
+            _copy(location, partial, title, self._pause)
+            gzipped, resumed = is_gzip_encoded(location), False
+        digest = digests.compute(partial, source.pins, lambda amount: self._pause(0))
+        if gzipped and (not source.pins or _mismatch(source, digest)):
+            names = (title, name_in_url(location))
             _undo_transit_gzip(partial, is_gzip=any(name.lower().endswith((".gz", ".tgz")) for name in names))
             digest = digests.compute(partial, source.pins)
-        return digest, transfer.resumed
+        return digest, resumed
 
     def _check(self, candidate: _Candidate, partial: str, digest: Digest) -> None:
         if page := _web_page(self.source, partial, digest):

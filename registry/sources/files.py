@@ -83,9 +83,6 @@ class Files:
             return Path(location[: -len(name)])
         target = unpack.unpack_path(self._tmp_dir, self.sha256)
 
-        def members() -> Iterator[tuple[str, BinaryIO]]:
-            return container.streams(matcher(None))
-
         def content() -> Iterator[tuple[str, BinaryIO]]:
             with container.open(name) as file:
                 stem, suffix = os.path.splitext(name)
@@ -95,7 +92,7 @@ class Files:
         lone = self._single and isinstance(container, PlainFiles)
         if lone:  # Its name is not part of its hash.
             target += f"-{name}"
-        unpack.unpack_once(location, target, content if lone else members, max_unpacked_size(self.size))
+        unpack.unpack_once(location, target, content if lone else container.versions, max_unpacked_size(self.size))
         return Path(target)
 
     def with_tmp_dir(self, tmp_dir: str) -> "Files":

@@ -104,10 +104,13 @@ def declared_hash(source: Source) -> str | None:
 
 def url_hash(source: Source) -> str | None:
     """Hash a source's URL, without its credentials."""
-    if source.url is None:
-        return None
-    url = redact(source.url)
-    if "=***" in url:  # A signed URL changes each time that it is issued.
+    return None if source.url is None else hash_url(source.url)
+
+
+def hash_url(url: str) -> str:
+    """Hash a URL, without its credentials."""
+    url = redact(url)
+    if "=***" in url and not drive_id(url):  # A signed URL changes each time that it is issued.
         url = url.partition("?")[0]
     return sha256(os.fsencode(url))
 
@@ -125,12 +128,16 @@ def is_inside(name: str) -> bool:
 
 
 def drive_id(url: str) -> str | None:
-    """Return the file id of a Google Drive link, or None for any other URL."""
+    """Return the file id of a Google Drive link, or None for any other URL, such as a Sheet's export."""
     parts = urlsplit(url)
     if parts.hostname not in ("drive.google.com", "docs.google.com", "drive.usercontent.google.com"):
         return None
-    shared = re.match(r"/file/d/([\w-]+)", parts.path)
-    return shared[1] if shared else parse_qs(parts.query).get("id", [""])[0] or None
+    path = re.sub(r"^/a/[^/]+|/u/\d+(?=/)", "", parts.path)  # The organisation and the account that it was copied in.
+    if shared := re.match(r"/file/d/([\w-]+)", path):
+        return shared[1]
+    if re.match("/(spreadsheets|document|presentation|drawings)/", path):
+        return None
+    return parse_qs(parts.query).get("id", [""])[0] or None
 
 
 def name_in_url(url: str) -> str:

@@ -1,5 +1,6 @@
 """Reading ustar, GNU and pax headers. Hand-written because it is 10 times as fast as `tarfile` on small members."""
 
+import logging
 import posixpath
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -10,12 +11,17 @@ from shardwright.registry.errors import DataError
 from shardwright.registry.sources.paths import clean
 from shardwright.registry.sources.streams import BLOCK, damaged
 
+log = logging.getLogger("shardwright")
 HEADER = 512
 # A name, where its data starts, its size, and for a link the name of its target from the archive's root.
 Entry = tuple[str, int, int, str | None]
 
 _END = bytes(HEADER)
 _FILES, _LINKS, _NO_DATA, _EXTENSIONS = b"0\x007", b"12", b"3456", b"LKxXg"
+
+
+class HardLink(str):
+    """The target of a hard link: the member of that name so far, whatever is appended later."""
 
 
 def is_header(block: bytes) -> bool:
@@ -69,7 +75,7 @@ def entries(file: BinaryIO, origin: str) -> Iterator[Entry]:
                 yield name, start, size, None
         elif kind in _LINKS:
             target = extended.get(b"linkpath", header[157:257].partition(b"\0")[0]).decode("utf-8", "surrogateescape")
-            yield name, start, 0, clean(target) if kind == ord("1") else link_target(name, target)
+            yield name, start, 0, HardLink(clean(target)) if kind == ord("1") else link_target(name, target)
         elif kind in b"VD":  # A volume's label, or an incremental backup's list of a folder.
             position += size + -size % HEADER
         elif kind not in _NO_DATA:
@@ -117,6 +123,11 @@ def _extension(file: BinaryIO, kind: int, size: int) -> dict[bytes, bytes]:
 
 
 def _check_end(file: BinaryIO, block: bytes, position: int, origin: str, member_announced: bool) -> None:
+    if len(block) < HEADER and position and not any(block) and not member_announced:
+        file.seek(position - 1)
+        if file.read(1):  # The last member is whole. GNU tar reads such an archive, and some writers make them.
+            log.warning("%s has no end marker. If it was cut short, its later members are missing.", origin)
+            return
     if len(block) < HEADER or (member_announced and block == _END):
         raise damaged(origin, "the tar data ends early")
     if block != _END:

@@ -8,7 +8,8 @@ import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from html.parser import HTMLParser
-from urllib.parse import urlencode, urljoin, urlsplit
+from importlib.metadata import version as package_version
+from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
 import requests
 import urllib3
@@ -16,7 +17,7 @@ import urllib3
 from shardwright.registry import storage
 from shardwright.registry._util.progress import progress
 from shardwright.registry._util.units import KB, MB
-from shardwright.registry.errors import DownloadError
+from shardwright.registry.errors import DownloadError, UsageError
 from shardwright.registry.sources.source import drive_id, redact
 
 log = logging.getLogger("shardwright")
@@ -49,7 +50,7 @@ class Transfer:
         self, url: str, partial: str, title: str, pinned: bool, max_size: int | None, pause: Callable[[float], None]
     ) -> None:
         file_id = drive_id(url)
-        self._url = f"{DRIVE}?{urlencode({'id': file_id, 'export': 'download'})}" if file_id else url
+        self._url = f"{DRIVE}?{urlencode({'id': file_id, 'export': 'download', **_drive_key(url)})}" if file_id else url
         self._partial, self._state_file = partial, partial + ".json"
         self._title, self._pinned, self._max_size = title, pinned, max_size
         self._pause = pause
@@ -58,13 +59,16 @@ class Transfer:
 
     def run(self) -> None:
         """Download the file, retrying transient failures. An attempt that makes progress resets the backoff."""
+        if self._is_finished():
+            return
         retry, furthest = RETRY, self._length()
         with requests.Session() as session:
-            session.headers.update({"Accept-Encoding": "identity", "User-Agent": "shardwright"})
+            session.headers.update({"Accept-Encoding": "identity", "User-Agent": _user_agent()})
             for tries in range(1, MAX_TRIES + 1):
                 try:
                     self._attempt(session)
-                    storage.delete(self._state_file)
+                    finished = {"size": self._length(), "gzipped": self.gzipped}
+                    storage.write(self._state_file, json.dumps(finished).encode(), durable=False)
                     return
                 except TransientError as failure:
                     if self._resume_point()[0] > furthest:
@@ -78,6 +82,17 @@ class Transfer:
                     wait = max(retry.get_backoff_time(), failure.wait)
                     log.warning("%s: %s. Trying again in %.0f s.", self._title, failure, wait)
                     self._pause(wait)
+
+    def _is_finished(self) -> bool:
+        """Whether an earlier run received the whole file, and was stopped while checking it."""
+        with suppress(OSError, ValueError):
+            state = json.loads(storage.read(self._state_file))
+            if isinstance(state, dict) and state["size"] == os.path.getsize(self._partial):
+                self.resumed, self.gzipped = True, state["gzipped"]
+                return True
+            if isinstance(state, dict):
+                storage.delete(self._partial)
+        return False
 
     def _attempt(self, session: requests.Session) -> None:
         start, version = self._resume_point()
@@ -135,12 +150,13 @@ class Transfer:
                 reason += ", with a web page instead of the file"
             if RETRY.is_retry("GET", status):
                 raise TransientError(reason, _retry_after(headers.get("Retry-After", "")))
+            if status == 403:
+                reason += " (if the host asks clients for a contact address, give one in SHARDWRIGHT_USER_AGENT)"
             raise DownloadError(reason)
         with open(self._partial, "ab") as file, progress(self._title, total, "bytes") as advance:
             advance(start)
             # read1 returns what has arrived so far, so a stall loses no data.
-            read = getattr(response.raw, "read1", response.raw.read)
-            while block := read(256 * KB, decode_content=False):
+            while block := response.raw.read1(256 * KB, decode_content=False):
                 advance(file.write(block))
                 self._pause(0)
                 if self._max_size is not None and file.tell() > self._max_size:
@@ -164,6 +180,19 @@ class Transfer:
         return 0, None
 
 
+def _user_agent() -> str:
+    """Hosts such as Wikimedia refuse a generic name, and ask for a way to reach whoever runs the client."""
+    given = os.environ.get("SHARDWRIGHT_USER_AGENT", "").strip()
+    if not (given.isascii() and given.isprintable()):
+        raise UsageError(f"SHARDWRIGHT_USER_AGENT must be one line of ASCII text, not {given!r}.")
+    return given or f"shardwright/{package_version('shardwright')} (dataset builder) requests/{requests.__version__}"
+
+
+def _drive_key(url: str) -> dict[str, str]:
+    """The `resourcekey` of a Drive link, without which files that were shared before 2021 are refused."""
+    return {name: value for name, value in parse_qsl(urlsplit(url).query) if name == "resourcekey"}
+
+
 class _FormParser(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
@@ -184,7 +213,7 @@ def _confirmation_url(page: requests.Response) -> str:
     form.feed(page.raw.read(MB, decode_content=True).decode(errors="replace"))
     action = urljoin(page.url, form.action)
     if ("confirm" in form.fields or "confirm=" in action) and urlsplit(action)[:2] == urlsplit(page.url)[:2]:
-        return action + ("&" if "?" in action else "?") + urlencode(form.fields)
+        return action + ("&" if "?" in action else "?") + urlencode(_drive_key(page.url) | form.fields)
     for name, value in page.cookies.items():
         if name.startswith("download_warning"):
             return f"{page.url}&{urlencode({'confirm': value})}"

@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -48,6 +49,8 @@ def _request(verb: str, url: str) -> Iterator[None]:
         if isinstance(error, FileNotFoundError) and verb != "write":  # On a write, it is the bucket that is missing.
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), redact(url)) from error
         reason = str(error).rstrip(".") or type(error).__name__
+        if type(error).__name__ == "NoCredentialsError":
+            reason += ". For a public bucket, set FSSPEC_S3_ANON=true"
         raise StoreError(redact(f"Cannot {verb} {url}: {reason}")) from error
 
 
@@ -107,7 +110,8 @@ def read(url: str, start: int, stop: int | None) -> bytes:
     with _request("read", url):
         try:
             span = {"start": start, "end": stop} if start or stop is not None else {}
-            return bytes(filesystem(url).cat_file(url, **span))
+            system = _without_decoding(url) if span and _is_gcs(url) else filesystem(url)
+            return bytes(system.cat_file(url, **span))
         except Exception as error:
             # A range that starts past the end is refused: by s3fs with EINVAL, and by gcsfs with HTTP's own code.
             is_refused = getattr(error, "errno", None) == errno.EINVAL or getattr(error, "code", None) == 416
@@ -118,7 +122,31 @@ def read(url: str, start: int, stop: int | None) -> bytes:
 
 def open_read(url: str) -> BinaryIO:
     with _request("read", url):
-        return cast(BinaryIO, io.BufferedReader(_Reader(url, filesystem(url).open(url, "rb", block_size=_READ_AHEAD))))
+        file = filesystem(url).open(url, "rb", block_size=_READ_AHEAD)
+        if _is_gcs(url) and file.details.get("contentEncoding") == "gzip":
+            from fsspec.spec import AbstractBufferedFile
+
+            with file:
+                size = file.size
+            file = AbstractBufferedFile(_without_decoding(url), url, block_size=_READ_AHEAD, size=size)
+        return cast(BinaryIO, io.BufferedReader(_Reader(url, file)))
+
+
+def is_gzip_encoded(url: str) -> bool:
+    """Return whether Google Cloud Storage keeps a file gzipped, as after `gcloud storage cp -Z`."""
+    with _request("look for", url):
+        return _is_gcs(url) and filesystem(url).info(url).get("contentEncoding") == "gzip"
+
+
+def _is_gcs(url: str) -> bool:
+    return _EXTRAS.get(url.partition("://")[0]) == "gcs"
+
+
+def _without_decoding(url: str) -> Any:
+    """gcsfs undoes `Content-Encoding: gzip`, yet counts in stored bytes, and so would cut such a file short."""
+    system = filesystem(url)
+    session = {**system.session_kwargs, "auto_decompress": False}
+    return type(system)(**{**system.storage_options, "session_kwargs": session})
 
 
 class _Reader(io.RawIOBase):
@@ -171,12 +199,18 @@ def writing(url: str) -> Iterator[BinaryIO]:
 
 
 def copy_in_store(source: str, target: str) -> bool:
-    """Have an object store copy a file without downloading it. Return False for any other kind of store."""
+    """Have an object store copy a file without downloading it. Return False for a store that cannot."""
     with _request("copy", source):
         system = filesystem(source)
-        if system.async_impl:
-            system.cp_file(source, target)
-        return bool(system.async_impl)
+        return bool(system.async_impl) and _try_copy(system, source, target)
+
+
+def _try_copy(system: Any, source: str, target: str) -> bool:
+    try:
+        system.cp_file(source, target)
+    except NotImplementedError:  # Google's zonal buckets.
+        return False
+    return True
 
 
 def move(source: str, target: str) -> None:
@@ -184,9 +218,11 @@ def move(source: str, target: str) -> None:
         system = filesystem(source)
         if _renames(system):
             system.mv(source, target)
-        else:
-            system.cp_file(source, target)
-            delete(source)
+            return
+        if not _try_copy(system, source, target):
+            with open_read(source) as reader, writing(target) as writer:
+                shutil.copyfileobj(reader, writer, _READ_AHEAD)
+        delete(source)
 
 
 def delete(url: str) -> None:

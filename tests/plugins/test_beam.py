@@ -1,5 +1,7 @@
 """The Beam runner, on Beam's FnApiRunner, which downloads nothing."""
 
+import random
+
 import pytest
 
 from shardwright import registry
@@ -58,3 +60,27 @@ def test_a_folder_that_workers_do_not_share(mode):
     settings = {"runner": "beam", "runner_args": [f"--direct_running_mode={mode}"], "workers": 1}
     with pytest.raises(registry.Error, match=r"^A worker on .* does not share the build's folder"):
         registry.get("imdb").generate_data("memory://private", offline=True, **settings)
+
+
+def test_large_parts_stay_out_of_the_jobs_graph(monkeypatch):
+    import apache_beam
+
+    class Large(registry.Problem):
+        splits = {"train": 1}
+
+        def parts(self, split, context):
+            return [[number, random.Random(number).randbytes(200_000).hex()] for number in range(5)]
+
+        def generator(self, split, context):
+            yield {"n": context.part[0], "size": len(context.part[1])}
+
+    sizes, run = [], apache_beam.Pipeline.run
+
+    def measure_and_run(pipeline, *arguments):
+        sizes.append(pipeline.to_runner_api().ByteSize())
+        return run(pipeline, *arguments)
+
+    monkeypatch.setattr(apache_beam.Pipeline, "run", measure_and_run)
+    data = Large().generate_data(runner="beam", workers=1)
+    assert sorted((example["n"], example["size"]) for example in data.examples()) == [(n, 400_000) for n in range(5)]
+    assert 0 < max(sizes) < 100_000

@@ -94,3 +94,12 @@ def test_the_real_charset(shared):
     source = registry.Source(path=shared / "data" / "fsns" / "charset_size=134.txt")
     names = read_charset(Fetcher().fetch({"charset": source}, dataset="fsns")["charset"])
     assert (len(set(names)), names[:4], names[133]) == (134, [" ", "l", "’", "é"], "<nul>")
+
+
+def test_files_come_from_the_host_with_a_valid_certificate_and_earlier_downloads_stay_valid(tmp_path):
+    source = Fsns().sources["charset"]
+    assert source.url.startswith("https://storage.googleapis.com/download.tensorflow.org/")
+    (tmp_path / source.filename).write_text(CHARSET)
+    released = registry.Source("https://download.tensorflow.org/data/fsns-20160927/charset_size=134.txt")
+    fetcher = Fetcher(tmp_path / "cache", offline=True, mirror=tmp_path)
+    assert fetcher.fetch({"it": released}, dataset="fsns") == fetcher.fetch({"it": source}, dataset="fsns")

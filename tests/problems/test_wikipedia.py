@@ -180,3 +180,17 @@ def test_t2ts_rows_run_across_the_pieces_of_a_shard(tmp_path):
     assert {len(row) for shard in shards for row in shard} == {5}
     texts = [data.vocab("targets").decode([id_ for row in shard for id_ in row], True) for shard in shards]
     assert texts == ["line 1\nline 3\n", "line 2\nline 5\n", "line 0\nlin"]
+
+
+@pytest.mark.full
+def test_a_page_that_the_parser_fails_on_is_skipped_and_counted(tmp_path, monkeypatch):
+    import mwparserfromhell
+
+    def parse(markup, real=mwparserfromhell.parse, **options):
+        if markup == "bad":
+            raise mwparserfromhell.parser.ParserError("C tokenizer exited with BAD_ROUTE")
+        return real(markup, **options)
+
+    monkeypatch.setattr(mwparserfromhell, "parse", parse)
+    data = from_file(tmp_path, multistream(HEAD, page("A", "bad") + page("B", "[[good]]"), END), clean=True)
+    assert rows(data) == [("B", "good")] and skipped(data) == {"markup that cannot be parsed": 1}

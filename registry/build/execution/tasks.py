@@ -31,6 +31,8 @@ log = logging.getLogger("shardwright")
 
 A = TypeVar("A")
 R = TypeVar("R")
+# Larger arguments go through the work folder, since a cluster takes little: Dataflow limits a job's graph to 20 MB.
+_MAX_INLINE, _ARGUMENTS = 256, ".arguments"
 _SHARE_FOLDER = "All workers must read and write data_dir: put it on a shared disk, at the same path, or in a bucket."
 
 
@@ -38,7 +40,7 @@ class Task(NamedTuple):
     """What a runner carries to a worker: plain data, which loads whatever code the worker has."""
 
     function: str  # The location of the serialised function, with the job.
-    argument: bytes  # Pickled.
+    argument: bytes | range  # Pickled, or where that is in the file of arguments beside the function.
     result: str  # Where to save it.
 
 
@@ -199,18 +201,32 @@ def _call(function: Callable[[Job, A], R], job: Job, key: str, argument: A) -> R
 
 def _submit(runner: Runner, folder: str, serialized: bytes, arguments: Mapping[str, object]) -> Iterator[object]:
     storage.write(function := storage.join(folder, "functions", os.urandom(12).hex()), serialized, durable=False)
-    tasks = [Task(function, pickle.dumps(one), storage.join(folder, "results", key)) for key, one in arguments.items()]
+    tasks, large = [], bytearray()
+    for key, one in arguments.items():
+        pickled = pickle.dumps(one)
+        argument: bytes | range = pickled
+        if not runner.is_local and len(pickled) > _MAX_INLINE:
+            argument = range(len(large), len(large) + len(pickled))
+            large += pickled
+        tasks.append(Task(function, argument, storage.join(folder, "results", key)))
+    if large:
+        storage.write(function + _ARGUMENTS, bytes(large), durable=False)
     try:
         yield from runner.map(run_task if runner.is_local else _run_remote_task, tasks)
     finally:
         with suppress(OSError):
             storage.delete(function)  # This tells the tasks that are still running to save nothing.
+            if large:
+                storage.delete(function + _ARGUMENTS)
 
 
 def run_task(task: Task) -> None:
     """Run one task in a worker, and save its result."""
     try:
-        result = _load_function(task.function)(storage.basename(task.result), pickle.loads(task.argument))
+        function, argument = _load_function(task.function), task.argument
+        if isinstance(argument, range):
+            argument = storage.read(task.function + _ARGUMENTS, argument.start, argument.stop)
+        result = function(storage.basename(task.result), pickle.loads(argument))
     finally:
         with suppress(AttributeError, OSError):  # Workers are killed at the end, which would lose buffered prints.
             sys.stdout.flush()

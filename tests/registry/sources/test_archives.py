@@ -104,12 +104,47 @@ def test_sizes_past_eight_gigabytes(saved, form):
     info.size = 2**40 + 5
     assert next(tar.entries(io.BytesIO(info.tobuf(form)), "t"))[2] == info.size
     with pytest.raises(DataError, match="bomb"):
-        everything(saved(info.tobuf(form)))
+        everything(saved(gzip.compress(info.tobuf(form))))
 
 
 def test_file_stored_twice(saved):
     files = saved(make_tar({"a": b"1", "./a": (tarfile.LNKTYPE, "a")}))
     assert files.names() == ["a"] and files.read("a") == b"1"
+    for kind in ("tar", "gz"):
+        assert len(list(saved(PACKERS[kind]({"a": b"1", "./a": (tarfile.LNKTYPE, "a")})).members())) == 1
+
+
+APPENDED = {"a": b"old", "b": b"b", "hard": (tarfile.LNKTYPE, "a"), "soft": (tarfile.SYMTYPE, "a"), "./a": b"newer"}
+EXTRACTED = {"a": b"newer", "b": b"b", "hard": b"old", "soft": b"newer"}
+
+
+def test_the_last_version_of_a_member_is_read(saved, caplog):
+    files = saved(make_tar(APPENDED))
+    assert [(str(path), data) for path, data in files.members()] == list(EXTRACTED.items())
+    assert [(str(path), file.read()) for path, file in files.streams()] == list(EXTRACTED.items())
+    assert {name: files.read(name) for name in files.names()} == tree(files.unpacked()) == EXTRACTED
+    assert "several versions of a." in caplog.text
+
+
+def test_one_pass_over_a_compressed_tar_never_gives_two_versions(saved):
+    files = saved(PACKERS["gz"](APPENDED))
+    for read in (files.members, files.streams):
+        with pytest.raises(DataError, match="two versions of a,"):
+            list(read())
+    assert [data for _, data in files.members("b")] == [b"b"]
+    assert {name: files.read(name) for name in files.names()} == tree(files.unpacked()) == EXTRACTED
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_tar_with_no_end_marker(saved, caplog, pack):
+    members = {"a": b"1", "b": b"2" * 600}
+    content = make_tar(members)
+    for length in (2560, 2600):
+        caplog.clear()
+        assert everything(saved(pack(content[:length]))) == members and "no end marker" in caplog.text
+    for length in (1536, 2048, 2559):
+        with pytest.raises(DataError, match="truncated"):
+            saved(pack(content[:length])).names()
 
 
 def test_small_gzip_with_a_bad_crc_is_not_taken_for_plain(saved):
@@ -126,8 +161,8 @@ def test_sparse_member_is_refused(saved):
 def test_cut_archive_is_never_a_short_read(saved, kind):
     rng = random.Random(1)
     content = PACKERS[kind]({name: rng.randbytes(1024) for name in "abc"})
-    end = 3 * 1536 if kind == "tar" else len(content) - 1
-    for length in (0, 20, 200, 512, 1536, 2000, end):
+    end = 3 * 1536 if kind == "tar" else len(content)
+    for length in (0, 20, 200, 512, 1537, 2000, end - 1):
         with pytest.raises(DataError, match="truncated or corrupt"):
             everything(saved(content[:length], f"a.{kind}"))
 
