@@ -7,9 +7,20 @@ adapter, and the adapter learns about a T2T class only through that class's `_sh
 
 from __future__ import annotations
 
+import pkgutil
+
 from shardwright.registry import Problem, hookimpl
 
 __all__ = ["install"]
+
+_REGISTERED_BASES = {
+    "image_cifar10_tune": "datasets:ImageCifar10Tune",
+    "image_cifar100_tune": "datasets:ImageCifar100Tune",
+    "image_cifar20_tune": "datasets:ImageCifar20Tune",
+    "image_mnist_tune": "datasets:ImageMnistTune",
+    "text2text_tmpdir": "text_problems:Text2textTmpdir",
+    "text2text_tmpdir_tokens": "text_problems:Text2textTmpdirTokens",
+}
 
 
 def install() -> None:
@@ -29,10 +40,9 @@ def before_import(target: str) -> None:
 
 @hookimpl
 def resolve_name(name: str) -> type[Problem] | None:
-    """Resolve `text2text_tmpdir`, the only base class that T2T also registers as a problem."""
-    if name != "text2text_tmpdir":
+    """Resolve the names of the base classes that T2T also registers as problems."""
+    if name not in _REGISTERED_BASES:
         return None
     from shardwright.plugins.t2t.adapter import adapter_for
-    from shardwright.plugins.t2t.api.text_problems import Text2textTmpdir
 
-    return adapter_for(Text2textTmpdir)
+    return adapter_for(pkgutil.resolve_name(f"{__name__}.api.{_REGISTERED_BASES[name]}"))

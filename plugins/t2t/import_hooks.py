@@ -35,12 +35,15 @@ _DATASETS = (
     "translate_enfr",
     "wiki",
 )
-# Each supported T2T module, and the module whose `__all__` it exposes. They load when user code imports them.
+# Each supported T2T module, and the modules of `api` whose `__all__` it exposes. They load on first import.
 _MODULES = {
-    **{f"{_GENERATORS}.{name}": f"{_API}.{name}" for name in _BASES},
-    **{f"{_GENERATORS}.{name}": f"{_API}.datasets" for name in _DATASETS},
-    "tensor2tensor.utils.registry": f"{_API}.registry",
-    "tensor2tensor.problems": f"{_API}.problems",
+    **{f"{_GENERATORS}.{name}": [name] for name in _BASES},
+    **{f"{_GENERATORS}.{name}": ["datasets"] for name in _DATASETS},
+    f"{_GENERATORS}.algorithmic": ["algorithmic"],
+    f"{_GENERATORS}.text_problems": ["text_problems", "chopped_text"],
+    "tensor2tensor.utils.registry": ["registry"],
+    "tensor2tensor.utils.usr_dir": ["usr_dir"],
+    "tensor2tensor.problems": ["problems"],
 }
 _PACKAGES = ("tensor2tensor.utils", _GENERATORS)
 import_targets: list[str] = []  # The user code that this process has imported. Workers import the same.
@@ -92,8 +95,8 @@ class _T2tFinder:
 
     @staticmethod
     def exec_module(module: ModuleType) -> None:
-        if module.__name__ in _MODULES:
-            implementation = import_module(_MODULES[module.__name__])
+        for part in _MODULES.get(module.__name__, ()):
+            implementation = import_module(f"{_API}.{part}")
             vars(module).update({name: getattr(implementation, name) for name in implementation.__all__})
 
 

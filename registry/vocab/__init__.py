@@ -16,7 +16,7 @@ from shardwright.registry.vocab.learner import SubwordLearner
 from shardwright.registry.vocab.model_files import is_model
 from shardwright.registry.vocab.pretrained import SentencePiece
 from shardwright.registry.vocab.runs import join_runs, split_runs
-from shardwright.registry.vocab.subword_encoder import SubwordEncoder
+from shardwright.registry.vocab.subword_encoder import SubwordEncoder, escape_run, unescape_run
 from shardwright.registry.vocab.subwords import Subwords, parse_subwords, render_subwords
 from shardwright.registry.vocab.tokens import TokenEncoder, Tokens
 
@@ -36,6 +36,7 @@ __all__ = [
     "Vocab",
     "VocabOf",
     "embedding_matrix",
+    "escape_run",
     "get_or_generate_vocab",
     "is_model",
     "join_runs",
@@ -46,6 +47,7 @@ __all__ = [
     "parse_subwords",
     "render_subwords",
     "split_runs",
+    "unescape_run",
     "vocab_for_file",
     "vocab_from_json",
     "vocab_to_json",

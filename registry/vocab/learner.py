@@ -9,7 +9,7 @@ from shardwright.registry._util.lazy import np
 from shardwright.registry.records.columns import Array
 from shardwright.registry.vocab.base import EOS, PAD
 from shardwright.registry.vocab.buffers import code_points, factorize
-from shardwright.registry.vocab.subword_encoder import ESCAPE_CHARACTERS, escape, escape_all, walk
+from shardwright.registry.vocab.subword_encoder import ESCAPE_CHARACTERS, escape_all, escape_run, walk
 
 T2T_MAX_THRESHOLD = 1000
 
@@ -28,7 +28,7 @@ class SubwordLearner:
         # A CR would not survive in the file, so it stays out of the alphabet and is escaped.
         alphabet = (_characters("".join([*runs, *reserved])) | ESCAPE_CHARACTERS) - {"\r"}
         self._alphabet = sorted(alphabet)
-        self._reserved = [escape(token, alphabet) for token in reserved]
+        self._reserved = [escape_run(token, alphabet) for token in reserved]
         self._rounds = rounds
         self._text = escape_all(runs, alphabet)
 

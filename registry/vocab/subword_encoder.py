@@ -58,8 +58,12 @@ class SubwordEncoder(ListEncoder):
             prefixes.append(entry)
 
     def encode(self, text: str) -> list[int]:
+        return self.encode_runs(split_runs(text))
+
+    def encode_runs(self, runs: Iterable[str]) -> list[int]:
+        """Encode text that is already split into runs. No entry spans two of them."""
         cached = self._cache.get
-        return array("i", b"".join([cached(run) or self._segment(run) for run in split_runs(text)])).tolist()
+        return array("i", b"".join([cached(run) or self._segment(run) for run in runs])).tolist()
 
     def encode_batch(self, texts: pa.LargeStringArray) -> pa.LargeListArray:
         runs, indices, offsets = split_batch(texts)
@@ -71,13 +75,13 @@ class SubwordEncoder(ListEncoder):
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
         escaped = "".join([self.entries[id_] for id_ in self._check_ids(ids, strip_extraneous)])
-        return join_runs(unescape(run) if "\\" in run else run for run in escaped.split("_"))
+        return join_runs(unescape_run(run) if "\\" in run else run for run in escaped.split("_"))
 
     def words(self) -> list[str]:
-        return [unescape(entry) if entry.endswith("_") else "" for entry in self.entries]
+        return [unescape_run(entry) if entry.endswith("_") else "" for entry in self.entries]
 
     def _segment(self, run: str) -> bytes:
-        text, ids, start = escape(run, self.alphabet), array("i"), 0
+        text, ids, start = escape_run(run, self.alphabet), array("i"), 0
         while rest := text[start : start + self._longest]:
             entry = self._sorted[bisect_right(self._sorted, rest) - 1]
             while not rest.startswith(entry):
@@ -120,7 +124,7 @@ class SubwordEncoder(ListEncoder):
         return Trie(self.ids)
 
 
-def escape(run: str, alphabet: Set[str]) -> str:
+def escape_run(run: str, alphabet: Set[str]) -> str:
     """Escape the characters of a run that the alphabet lacks, and append `_` to mark its end."""
     run = run.replace("\\", "\\\\").replace("_", "\\u")
     if "\n" in run or not alphabet >= set(run):
@@ -131,11 +135,11 @@ def escape(run: str, alphabet: Set[str]) -> str:
 def escape_all(runs: Iterable[str], alphabet: Set[str]) -> str:
     """Escape the runs and concatenate them."""
     plain = re.compile(f"[{re.escape(''.join(sorted(alphabet - set(_ALWAYS_ESCAPED))))}]*").fullmatch
-    return "".join([run + "_" if plain(run) else escape(run, alphabet) for run in runs])
+    return "".join([run + "_" if plain(run) else escape_run(run, alphabet) for run in runs])
 
 
-def unescape(escaped: str) -> str:
-    """Undo `escape`. The final `_` is optional."""
+def unescape_run(escaped: str) -> str:
+    """Undo `escape_run`. The final `_` is optional."""
     return _ESCAPE.sub(_character, escaped.removesuffix("_"))
 
 

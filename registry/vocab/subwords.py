@@ -15,7 +15,7 @@ from shardwright.registry.vocab.base import EOS, PAD, Vocab, file_lines
 from shardwright.registry.vocab.buffers import arrow, numbers
 from shardwright.registry.vocab.learner import SubwordLearner, is_near
 from shardwright.registry.vocab.runs import count_runs
-from shardwright.registry.vocab.subword_encoder import ESCAPE_CHARACTERS, SubwordEncoder, escape
+from shardwright.registry.vocab.subword_encoder import ESCAPE_CHARACTERS, SubwordEncoder, escape_run
 
 log = logging.getLogger("shardwright")
 
@@ -89,7 +89,7 @@ class Subwords(Vocab):
                 f"{origin} lacks the entries {join_truncated(missing)}, so it is truncated or edited. Restore it."
             )
         for id_, token in enumerate(self.reserved, 2):
-            if encoder.entries[id_ : id_ + 1] not in ([token], [escape(token, encoder.alphabet)]):
+            if encoder.entries[id_ : id_ + 1] not in ([token], [escape_run(token, encoder.alphabet)]):
                 raise DataError(
                     f"{origin} does not reserve id {id_} for {token!r}. Learn it again, or change `reserved`."
                 )

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
+import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -31,6 +33,7 @@ from shardwright.problems import (
 )
 from shardwright.registry.plugin_api import preview
 
+log = logging.getLogger("shardwright")
 C = TypeVar("C", bound=type)
 CLASSES: list[Any] = []
 
@@ -271,6 +274,56 @@ class ImageCifar20(_SmallImages):
     num_classes = 20
 
 
+def _train_images(problem: _SmallImages, tmp_dir: str) -> list[tuple[Any, int]]:
+    """Return each image of the train split with its label, in the order of the source files."""
+    pairs: list[tuple[Any, int]] = []
+    for batch in _examples(problem._shardwright_builtin(), tmp_dir, "train"):
+        images = batch.columns["image"]
+        pairs += zip(images.reshape(*images.shape[:3], -1), batch.columns["image/class/label"], strict=True)
+    return pairs
+
+
+def _tuning_split(pairs: list[tuple[Any, int]], is_training: bool, train: int, dev: int) -> Iterator[Features]:
+    kept = pairs[:train] if is_training else pairs[train : train + dev]
+    return image_utils.image_generator([image for image, _ in kept], [label for _, label in kept])
+
+
+class ImageMnistTune(ImageMnist):
+    """MNIST's training images: 55,000 for train and 5,000 for dev. As in T2T, the two overlap."""
+
+    name = "image_mnist_tune"
+
+    def generator(self, data_dir: str, tmp_dir: str, is_training: bool) -> Iterator[Features]:
+        if not is_training:
+            log.warning("As in T2T, %s shuffles anew for each split, so most dev images are also in train.", self.name)
+        pairs = _train_images(self, tmp_dir)
+        random.shuffle(pairs)
+        return _tuning_split(pairs, is_training, 55_000, 5_000)
+
+
+class _CifarTune(_SmallImages):
+    def generator(self, data_dir: str, tmp_dir: str, is_training: bool) -> Iterator[Features]:
+        return _tuning_split(_train_images(self, tmp_dir), is_training, 48_000, 2_000)
+
+
+class ImageCifar10Tune(_CifarTune, ImageCifar10):
+    """CIFAR-10's training images: the first 48,000 for train and the last 2,000 for dev."""
+
+    name = "image_cifar10_tune"
+
+
+class ImageCifar100Tune(_CifarTune, ImageCifar100):
+    """CIFAR-100's training images with their 100 classes: the first 48,000 for train and the last 2,000 for dev."""
+
+    name = "image_cifar100_tune"
+
+
+class ImageCifar20Tune(_CifarTune, ImageCifar20):
+    """CIFAR-100's training images with their 20 superclasses, split like those of image_cifar100_tune."""
+
+    name = "image_cifar20_tune"
+
+
 @with_placeholders("feature_encoders example_reading_spec")
 class _Sealed(Problem):
     """A T2T problem that only a built-in problem can generate. A subclass may change its name and model members."""
@@ -303,6 +356,10 @@ def _seal(class_name: str, builtin: Any, hooks: str = "") -> Any:
 
 
 CLASSES += [
+    ImageMnistTune,
+    ImageCifar10Tune,
+    ImageCifar100Tune,
+    ImageCifar20Tune,
     _seal("GenomicsExpressionCage10", gene_expression.GenomicsExpressionCage10, _GENOMICS_HOOKS),
     _seal("GenomicsExpressionGm12878", gene_expression.GenomicsExpressionGm12878, _GENOMICS_HOOKS),
     _seal("GenomicsExpressionL262k", gene_expression.GenomicsExpressionL262k, _GENOMICS_HOOKS),

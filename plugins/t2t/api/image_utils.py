@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from shardwright.plugins.t2t.unsupported import Unsupported
 from shardwright.registry import DataError
 from shardwright.registry.plugin_api import encode_pngs, np, tf
 
-__all__ = ["Image2ClassProblem", "ImageProblem", "encode_images_as_png", "image_generator"]
+__all__ = ["Image2ClassProblem", "Image2TextProblem", "ImageProblem", "encode_images_as_png", "image_generator"]
 
 
 class ImageProblem(Problem):
@@ -55,13 +56,7 @@ class Image2ClassProblem(ImageProblem):
         raise undefined(self, "generator(self, data_dir, tmp_dir, is_training)")
 
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
-        if not building.delegate_to_core(self, data_dir, tmp_dir):
-            generator_utils.generate_dataset_and_shuffle(
-                self.generator(data_dir, tmp_dir, True),
-                self.training_filepaths(data_dir, self.train_shards, shuffled=False),
-                self.generator(data_dir, tmp_dir, False),
-                self.dev_filepaths(data_dir, self.dev_shards, shuffled=False),
-            )
+        _generate_train_and_dev(self, data_dir, tmp_dir)
 
     def feature_encoders(self, data_dir: Any) -> Features:
         labels = text_encoder.ClassLabelEncoder(self.class_labels)
@@ -74,6 +69,61 @@ class Image2ClassProblem(ImageProblem):
 
     def _shardwright_splits(self) -> dict[str, int]:
         return {"train": self.train_shards, "dev": self.dev_shards}
+
+
+class Image2TextProblem(ImageProblem):
+    """A dataset of images with texts, whose ids are stored as "image/class/label"."""
+
+    @property
+    def train_shards(self) -> int:
+        """The number of train shards."""
+        raise undefined(self, "train_shards")
+
+    @property
+    def dev_shards(self) -> int:
+        """The number of dev shards."""
+        raise undefined(self, "dev_shards")
+
+    @property
+    def is_character_level(self) -> bool:
+        """Whether the texts are encoded as bytes, rather than with the subwords of `vocab_problem`."""
+        raise undefined(self, "is_character_level")
+
+    @property
+    def vocab_problem(self) -> Any:
+        """The text problem whose vocabulary encodes the texts."""
+        raise undefined(self, "vocab_problem")
+
+    def generator(self, data_dir: str, tmp_dir: str, is_training: bool) -> Iterable[Features]:
+        """Yield the encoded examples of the train or dev split."""
+        raise undefined(self, "generator(self, data_dir, tmp_dir, is_training)")
+
+    def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
+        _generate_train_and_dev(self, data_dir, tmp_dir)
+
+    def feature_encoders(self, data_dir: Any) -> Features:
+        encoder: text_encoder.TextEncoder = text_encoder.ByteTextEncoder()
+        if not self.is_character_level:
+            encoder = text_encoder.SubwordTextEncoder(os.path.join(data_dir, self.vocab_problem.vocab_filename))
+        return {"inputs": Unsupported("text_encoder.ImageEncoder"), "targets": encoder}
+
+    def example_reading_spec(self) -> tuple[Features, Any]:
+        fields, decoders = super().example_reading_spec()
+        fields["image/class/label"] = tf.io.VarLenFeature(tf.int64)
+        return fields, decoders | {"targets": lambda stored: stored["image/class/label"]}
+
+    def _shardwright_splits(self) -> dict[str, int]:
+        return {"train": self.train_shards, "dev": self.dev_shards}
+
+
+def _generate_train_and_dev(problem: Image2ClassProblem | Image2TextProblem, data_dir: str, tmp_dir: str) -> None:
+    if not building.delegate_to_core(problem, data_dir, tmp_dir):
+        generator_utils.generate_dataset_and_shuffle(
+            problem.generator(data_dir, tmp_dir, True),
+            problem.training_filepaths(data_dir, problem.train_shards, shuffled=False),
+            problem.generator(data_dir, tmp_dir, False),
+            problem.dev_filepaths(data_dir, problem.dev_shards, shuffled=False),
+        )
 
 
 def encode_images_as_png(images: Iterable[Any]) -> Iterator[bytes]:

@@ -16,7 +16,7 @@ from shardwright.plugins.t2t.unsupported import check_hooks_not_overridden, with
 from shardwright.registry import UsageError
 from shardwright.registry.plugin_api import tf
 
-__all__ = ["DatasetSplit", "Problem", "SpaceID", "Text2TextProblem"]
+__all__ = ["DatasetSplit", "Problem", "SpaceID", "TaskID", "Text2TextProblem"]
 
 
 class DatasetSplit:
@@ -29,6 +29,8 @@ _SPACES = """GENERIC IMAGE_LABEL EN_CHR EN_TOK EN_BPE_TOK FR_CHR FR_TOK DE_CHR D
 AUDIO_WAV AUDIO_SPECTRAL PARSE_CHR PARSE_TOK ZH_TOK ICE_CHAR ICE_TOK ICE_PARSE_TOK MK_TOK CS_TOK CS_CHR DNA REAL IMAGE
 PEPTIDE PY_TOK CPP_TOK STROKES PICKLED_PYTHON"""
 SpaceID = type("SpaceID", (), {name: number for number, name in enumerate(_SPACES.split())})
+_TASKS = "EN_CHR EN_CHR_SENT EN_PR_HYP EN_NLI COLA EN_Q_CONT EN_SIM EN_SENT_PAIR THREE_CL_NLI"
+TaskID = type("TaskID", (), {name: number for number, name in enumerate(_TASKS.split(), 2)})
 
 
 def default_name(class_or_fn: Any) -> str:

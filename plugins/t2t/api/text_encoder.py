@@ -14,7 +14,17 @@ from shardwright.problems.formats.t2t_text import t2t_subwords
 from shardwright.registry import DataError, UsageError
 from shardwright.registry.plugin_api import np, short_repr, storage
 from shardwright.registry.sources import read_text
-from shardwright.registry.vocab import SubwordEncoder, SubwordLearner, learn_vocab, parse_subwords, render_subwords
+from shardwright.registry.vocab import (
+    SubwordEncoder,
+    SubwordLearner,
+    escape_run,
+    join_runs,
+    learn_vocab,
+    parse_subwords,
+    render_subwords,
+    split_runs,
+    unescape_run,
+)
 
 __all__ = [
     "EOS",
@@ -30,6 +40,8 @@ __all__ = [
     "SubwordTextEncoder",
     "TextEncoder",
     "TokenTextEncoder",
+    "_escape_token",
+    "_unescape_token",
     "is_unicode",
     "native_to_unicode",
     "strip_ids",
@@ -242,11 +254,20 @@ def _split_lines(content: bytes, origin: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 
+def _escape_token(token: str, alphabet: Iterable[str]) -> str:
+    """Escape underscores, backslashes and the characters that `alphabet` lacks, and append `_`."""
+    return escape_run(token, alphabet if isinstance(alphabet, set | frozenset) else set(alphabet))
+
+
+def _unescape_token(escaped_token: str) -> str:
+    """Undo `_escape_token`."""
+    return unescape_run(escaped_token)
+
+
 @with_placeholders(
-    "dump encode_without_tokenizing",
-    hooks="_tokens_to_subtoken_ids _token_to_subtoken_ids _subtoken_ids_to_tokens _subtoken_id_to_subtoken_string "
-    "_escaped_token_to_subtoken_strings _escaped_token_to_subtoken_ids _init_subtokens_from_list "
-    "_init_alphabet_from_tokens _load_from_file_object _load_from_file",
+    "dump",
+    hooks="_token_to_subtoken_ids _escaped_token_to_subtoken_strings _escaped_token_to_subtoken_ids "
+    "_init_subtokens_from_list _init_alphabet_from_tokens _load_from_file_object _load_from_file",
 )
 class SubwordTextEncoder(TextEncoder):
     """T2T's subword encoder, implemented with the core's encoder and learner."""
@@ -257,11 +278,13 @@ class SubwordTextEncoder(TextEncoder):
         if filename is not None:
             self.__encoder = SubwordEncoder(parse_subwords(_read_vocab(filename)))
             self.__content = render_subwords(self.__encoder.entries)
+            self._alphabet = set(self.__encoder.alphabet)
 
     def __load(self, content: bytes) -> None:
         """Load a vocabulary from its file's bytes, so that the ids match those of the file when it is read back."""
         self.__content = content
         self.__encoder = SubwordEncoder(parse_subwords(_split_lines(content, "the vocabulary")))
+        self._alphabet = set(self.__encoder.alphabet)
 
     @property
     def vocab_size(self) -> int:
@@ -281,14 +304,29 @@ class SubwordTextEncoder(TextEncoder):
         return self.__encoder.ids
 
     def encode(self, s: str | bytes) -> list[int]:
-        return self.__encoder.encode(native_to_unicode(s))
+        return self._tokens_to_subtoken_ids(split_runs(native_to_unicode(s)))
+
+    def encode_without_tokenizing(self, token_text: str | bytes) -> list[int]:
+        """Encode a text as a single token."""
+        return self._tokens_to_subtoken_ids([native_to_unicode(token_text)])
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
-        known = range(self.vocab_size)
-        return self.__encoder.decode([id_ for id_ in map(int, ids) if id_ in known], strip_extraneous)
+        return join_runs(self._subtoken_ids_to_tokens(_strip_reserved(self, map(int, ids), strip_extraneous)))
 
     def decode_list(self, ids: Iterable[int]) -> list[str]:
-        return [self.__encoder.entries[id_] if 0 <= id_ < self.vocab_size else "" for id_ in ids]
+        return [self._subtoken_id_to_subtoken_string(id_) for id_ in ids]
+
+    # Private in T2T, but users call and override them.
+
+    def _tokens_to_subtoken_ids(self, tokens: Iterable[str]) -> list[int]:
+        return self.__encoder.encode_runs(tokens)
+
+    def _subtoken_ids_to_tokens(self, subtokens: Iterable[int]) -> list[str]:
+        escaped = "".join(map(self._subtoken_id_to_subtoken_string, subtokens))
+        return [unescape_run(token) for token in escaped.split("_") if token]
+
+    def _subtoken_id_to_subtoken_string(self, subtoken: int) -> str:
+        return self.__encoder.entries[subtoken] if 0 <= subtoken < self.vocab_size else ""
 
     @classmethod
     def build_from_generator(

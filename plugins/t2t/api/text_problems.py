@@ -38,6 +38,7 @@ __all__ = [
     "Text2SelfProblem",
     "Text2TextProblem",
     "Text2textTmpdir",
+    "Text2textTmpdirTokens",
     "TextConcat2ClassProblem",
     "VocabType",
     "text2class_txt_iterator",
@@ -282,6 +283,23 @@ class Text2textTmpdir(Text2TextProblem):
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         names = self.TRAIN_FILES if dataset_split == "train" else self.EVAL_FILES
         return text2text_txt_iterator(*(os.path.join(self._tmp_dir_override or tmp_dir, name) for name in names))
+
+
+class Text2textTmpdirTokens(Text2textTmpdir):
+    """The files of text2text_tmpdir, encoded with the tokens that vocab.txt in tmp_dir lists, one per line."""
+
+    name = "text2text_tmpdir_tokens"
+    vocab_type = VocabType.TOKEN
+    oov_token = "<UNK>"
+
+    def _generate_vocab(self, tmp_dir: str) -> text_encoder.TokenTextEncoder:
+        tokens = txt_line_iterator(os.path.join(tmp_dir, "vocab.txt"))
+        return text_encoder.TokenTextEncoder(None, vocab_list=[self.oov_token, *tokens])
+
+    def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
+        if not gfile.Exists(path := os.path.join(data_dir, self.vocab_filename)):
+            self._generate_vocab(tmp_dir).store_to_file(path)
+        return super().generate_samples(data_dir, tmp_dir, dataset_split)
 
 
 def text2text_generate_encoded(

@@ -89,13 +89,13 @@ def test_to_example_accepts_the_t2t_keyword():
 
 def test_overriding_an_unsupported_hook_is_an_error():
     class Encoder(text_encoder.SubwordTextEncoder):
-        def _tokens_to_subtoken_ids(self, tokens):
+        def _token_to_subtoken_ids(self, token):
             return []
 
     class Reviews(datasets.SentimentIMDB):
         URL = "elsewhere"
 
-    for cls, name in [(Encoder, "_tokens_to_subtoken_ids"), (Reviews, "URL")]:
+    for cls, name in [(Encoder, "_token_to_subtoken_ids"), (Reviews, "URL")]:
         with pytest.raises(registry.Error, match=f"{name}, which {cls.__name__} overrides"):
             cls()
 

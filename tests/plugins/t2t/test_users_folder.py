@@ -155,9 +155,16 @@ def test_classes_with_no_shards_of_their_own(datagen, usr_dir, tmp_path):
         ),
         ("text_encoder.EOS_ID = 5", 1, "replacing tensor2tensor.data_generators.text_encoder.EOS_ID"),
         (
-            "@registry.register_problem\nclass Mine(Small, text_problems.ChoppedTextProblem): pass",
+            "@registry.register_problem\nclass Mine(Small, text_problems.DistributedText2TextProblem): pass",
             1,
-            "does not support tensor2tensor.data_generators.text_problems.ChoppedTextProblem",
+            "__init__.py, line 15: Shardwright does not support tensor2tensor.data_generators.text_problems.Distrib",
+        ),
+        (
+            "from tensor2tensor.data_generators import squad\n"
+            "@registry.register_problem\nclass Mine(Small):\n    approx_vocab_size = squad.SIZE",
+            1,
+            "__init__.py, line 18: Shardwright does not support tensor2tensor.data_generators.squad.SIZE. If it "
+            "generates data, T2T's own module (tensor2tensor/data_generators/squad.py) often works when you copy it",
         ),
         (
             "@registry.register_problem\nclass Mine(text_problems.Text2TextProblem): pass",
@@ -192,7 +199,9 @@ def test_subclassing_a_sealed_problem(datagen, usr_dir):
     assert (
         "enwiki-20171201" in datagen(usr_dir(code), "--problem=mine", code=1).stderr
     )  # Named as the missing download.
-    assert "sequence_length, which Shorter overrides" in datagen(usr_dir(code), "--problem=shorter", code=1).stderr
+    error = datagen(usr_dir(code), "--problem=shorter", code=1).stderr
+    assert "__init__.py, line 23: Shardwright does not support" in error
+    assert "sequence_length, which Shorter overrides" in error
 
 
 def test_a_folder_that_is_not_a_package(datagen, tmp_path):
