@@ -64,10 +64,11 @@ def unzip_model(content: bytes) -> tuple[bytes, dict[str, Any]]:
 
 def _download(path: str, fetcher: Fetcher) -> str:
     hub = lazy.require("huggingface_hub", "tokenizers")
+    utils = lazy.require("huggingface_hub.utils", "tokenizers")  # The package does not import it by itself.
     name, _, revision = path.removeprefix(HUB_PREFIX).partition("@")
     offline = bool(fetcher.resolved().offline)
     try:
-        with hub.utils.disable_progress_bars():  # They would show on every run, even with nothing to fetch.
+        with utils.disable_progress_bars():  # They would show on every run, even with nothing to fetch.
             return str(
                 hub.snapshot_download(name, revision=revision or None, allow_patterns=_FILES, local_files_only=offline)
             )
