@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from shardwright import registry
-from shardwright.plugins import convert, t2t, video
+from shardwright.plugins import convert, export, t2t, video
 from shardwright.plugins.t2t.datagen import datagen
 from shardwright.problems import char_lines
 from shardwright.problems.formats import parallel
@@ -40,12 +40,16 @@ NAMES = {
     parallel: ["Aligned", "Translation", "Tsv"],
     t2t: t2t.__all__,
     video: ["Video"],
+    export: export.__all__,
 }
 # Other classes promise only their arguments. These also promise their members, except those listed.
 WITH_MEMBERS = {
-    registry.Context: [],
+    export.Exporter: [],
+    registry.Context: ["filter_keys"],
     registry.Dataset: ["loaded_features", "locate"],
     registry.Feature: ["nested_leaves", "with_raw_ids", "with_vocab_sizes"],
+    registry.Derived: [],
+    registry.Filter: [],
     registry.Loader: [],
     registry.Mixture: [],
     registry.Problem: ["declared_options", "description", "option_values"],
@@ -53,12 +57,13 @@ WITH_MEMBERS = {
     registry.SplitView: ["check_readable", "damaged", "lengths", "locate", "records", "shard_spans"],
     sources.Files: ["with_tmp_dir"],
     vocab.Encoder: ["words"],
-    vocab.Vocab: [],
+    vocab.Vocab: ["has_same_entries"],
     plugin_api.ColumnBatch: [],
     plugin_api.KeyContent: [],
     plugin_api.Settings: ["buffer_size", "of"],
     plugin_api.StoredColumn: [],
     plugin_api.Target: ["is_one_file", "is_whole", "of_build", "of_files", "split_named"],
+    plugin_api.TopicCommand: ["format_options"],
     plugin_api.VocabFeature: [],
 }
 # Users never construct these, so their arguments are not promised.
@@ -72,6 +77,8 @@ HANDED_OUT = (
     plugin_api.ColumnBatch,
     plugin_api.StoredColumn,
     plugin_api.Target,
+    plugin_api.TopicCommand,
+    export.Exporter,
 )
 
 

@@ -49,8 +49,8 @@ def test_a_label_outside_the_given_names_is_a_bad_row(convert):
     assert "distinct" in convert.fails(files, "--label-names", "y=a,a")
 
 
-@pytest.mark.parametrize("flag", ["--tokenize", "--label"])
-def test_a_chat_is_not_called_missing(convert, flag):
+@pytest.mark.parametrize(("flag", "hint"), [("--tokenize", "--chat messages"), ("--label", "messages/content")])
+def test_a_chat_is_not_called_missing(convert, flag, hint):
     files = {"chat.jsonl": '{"messages": [{"role": "user", "content": "Hi"}]}\n' * 2}
     message = convert.fails(files, flag, "messages")
-    assert "holds objects" in message and "messages/content" in message and "missing" not in message
+    assert hint in message and "missing" not in message

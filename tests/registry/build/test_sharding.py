@@ -81,5 +81,7 @@ def test_fewer_shards_leave_none_of_the_old_ones(tmp_path):
         "toy-train-00001-of-00002",
         "toy-two-train-00000-of-00001",
         "toy-two.manifest.json",
+        "toy-two.train.index",
         "toy.manifest.json",
+        "toy.train.index",
     ]
