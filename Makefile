@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+# TensorFlow's wheels for Intel Macs end at 2.16.2, which needs older packages than the lock's, so there pip chooses.
+VERSIONS := $(if $(filter Darwin-x86_64,$(shell uname -s)-$(shell uname -m)),--prefer-binary,--constraint requirements.lock)
+INSTALL := $(BIN)/python -m pip install --quiet $(VERSIONS) --editable
 
 .PHONY: demo test test-all check-install lint lock
 
@@ -19,7 +21,8 @@ test-all: .venv/dev-all.stamp .venv/peers.stamp
 check-install: .venv/dev-all.stamp
 	rm -rf dist
 	$(BIN)/pyproject-build --outdir dist .
-	PYTHON=$(PYTHON) .ci/check-install "$$PWD"/dist/*.whl
+	PYTHON=$(PYTHON) UV=$$PWD/$(BIN)/uv .ci/check-install "$$PWD"/dist/*.whl newest
+	PYTHON=$(PYTHON) UV=$$PWD/$(BIN)/uv .ci/check-install "$$PWD"/dist/*.whl lowest
 	PYTHON=$(PYTHON) .ci/check-install-without-tensorflow "$$PWD"/dist/*.whl
 
 # mypy cannot follow the mapping of folders to packages in pyproject.toml, so it reads them through links.
@@ -33,8 +36,8 @@ lint: .venv/dev.stamp
 
 # Needs uv. h5py is left to TensorFlow, whose wheel for each Python asks for another version of it.
 lock:
-	uv pip compile --quiet --universal --python-version 3.10 --extra dev-all --no-header --no-annotate \
-		--no-emit-package h5py pyproject.toml -o requirements.lock
+	echo h5py | uv pip compile --quiet --universal --python-version 3.10 --extra dev-all --no-header --no-annotate \
+		--override - --no-emit-package h5py pyproject.toml -o requirements.lock
 
 # transformers needs an older tokenizers, so it gets a folder of its own. Megatron's reader needs only PyTorch.
 .venv/peers.stamp: Makefile | .venv/dev-all.stamp
