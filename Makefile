@@ -3,6 +3,8 @@ BIN := .venv/bin
 # TensorFlow's wheels for Intel Macs end at 2.16.2, which needs older packages than the lock's, so there pip chooses.
 VERSIONS := $(if $(filter Darwin-x86_64,$(shell uname -s)-$(shell uname -m)),--prefer-binary,--constraint requirements.lock)
 INSTALL := $(BIN)/python -m pip install --quiet $(VERSIONS) --editable
+# Under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile the package again.
+COMPILE := $(BIN)/python -m compileall -q registry problems plugins
 
 .PHONY: demo test test-all check-install lint lock
 
@@ -11,10 +13,12 @@ demo: .venv/dev.stamp
 	$(BIN)/shardwright show python_docs --data-dir build/demo -n 3
 
 test: .venv/dev.stamp
+	$(COMPILE)
 	$(BIN)/pytest -n auto -m "not full"
 
 # The tests that `make test` leaves out. Those on real files need SHARDWRIGHT_TEST_DATA.
 test-all: .venv/dev-all.stamp .venv/peers.stamp
+	$(COMPILE)
 	SHARDWRIGHT_TEST_TRANSFORMERS=$$PWD/.venv/transformers $(BIN)/pytest -n auto -m full
 
 # The wheel is built from the sdist, so this tries both.
