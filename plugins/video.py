@@ -36,6 +36,7 @@ _SIGNATURE = re.compile(
 )
 _RGB = Image((None, None, 3))
 _HIGH_BITS = "samples of more than 8 bits are read as 8. The stored file keeps them; read it as Tensor('bytes')."
+_NO_ALPHA = "the alpha channel is not read. The stored file keeps it; read it as Tensor('bytes')."
 _ON_WHITE = "transparent pixels are read as laid on white. The stored file keeps them; read it as Tensor('bytes')."
 
 
@@ -213,7 +214,7 @@ def read_frames(data: bytes, positions: list[int], size: tuple[int, int] | None 
 
 class _Frame(NamedTuple):
     size: tuple[int, int]
-    change: str | None  # What `pixels` loses.
+    changes: tuple[str, ...]  # What `pixels` loses.
     pixels: Callable[[], Array]  # Converting to RGB costs about as much as decoding, so it waits until needed.
 
 
@@ -224,7 +225,7 @@ def _inspect(data: bytes) -> tuple[VideoInfo, set[str]]:
         raise DataError(f"the frames differ in size: {sizes[0]} and {sizes[1]}" if sizes else "the video has no frames")
     name = _format_of(data)
     name = "mkv" if name == "webm" and b"matroska" in data[:64] else name
-    return VideoInfo(name, seen.total(), *sizes[0]), {change for _, change in seen if change}
+    return VideoInfo(name, seen.total(), *sizes[0]), {change for _, changes in seen for change in changes}
 
 
 def _format_of(data: bytes) -> str:
@@ -263,26 +264,42 @@ def _decode_stream(data: bytes, name: str) -> Generator[_Frame, None, None]:
     av = require("av", "video")
     try:
         with av.open(io.BytesIO(data), "r", format=name, metadata_errors="ignore") as container:
-            if not container.streams.video:
+            cover = av.stream.Disposition.attached_pic  # FFmpeg lists a cover picture as a video stream.
+            stream = next((one for one in container.streams.video if not one.disposition & cover), None)
+            if stream is None:
                 raise DataError("the file has no video stream")
-            stream = container.streams.video[0]
             if stream.codec_context is None:
                 raise DataError("the video's codec is not one that PyAV can decode")
             stream.codec_context.thread_count = 1  # Builds and readers already work on several videos at once.
+            # WebM keeps alpha beside the frames, where FFmpeg's decoder does not look.
+            has_alpha = any(key.lower() == "alpha_mode" and value == "1" for key, value in stream.metadata.items())
+            is_mirrored = None
             for frame in container.decode(stream):
                 if frame.is_corrupt:
                     raise DataError("the video has a damaged frame")
                 turns = round(frame.rotation / 90) % 4
                 size = (frame.width, frame.height) if turns % 2 else (frame.height, frame.width)
-                is_deep = frame.format.components[0].bits > 8
-                yield _Frame(size, _HIGH_BITS if is_deep else None, partial(_stream_pixels, frame, turns))
+                if is_mirrored is None:  # Only once: a frame whose side data is read waits for the garbage collector.
+                    is_mirrored = _is_mirrored(frame)
+                components = frame.format.components
+                changes = [_HIGH_BITS] * (components[0].bits > 8)
+                changes += [_NO_ALPHA] * (has_alpha or any(one.is_alpha for one in components))
+                yield _Frame(size, tuple(changes), partial(_stream_pixels, frame, is_mirrored, turns))
     except av.FFmpegError as error:
         raise DataError(f"the video cannot be decoded: {error.strerror}") from None
 
 
-def _stream_pixels(frame: Any, turns: int) -> Array:
-    pixels: Array = frame.to_ndarray(format="rgb24")
-    return np.rot90(pixels, turns)
+def _is_mirrored(frame: Any) -> bool:
+    """Return whether the display matrix reflects. PyAV's `rotation` then applies after swapping top and bottom."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return False
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    return bool(a * d < b * c)
+
+
+def _stream_pixels(frame: Any, is_mirrored: bool, turns: int) -> Array:
+    pixels: Array = frame.to_ndarray(format="rgb24", threads=1)
+    return np.rot90(pixels[::-1] if is_mirrored else pixels, turns)
 
 
 def _decode_images(data: bytes, name: str) -> Generator[_Frame, None, None]:
@@ -297,8 +314,8 @@ def _decode_images(data: bytes, name: str) -> Generator[_Frame, None, None]:
             is_transparent = np.asarray(frame.getchannel("A")).min() < 255
             if is_transparent:
                 frame = Pillow.alpha_composite(Pillow.new("RGBA", frame.size, "white"), frame)
-            change = _ON_WHITE if is_transparent else None
-            yield _Frame((frame.height, frame.width), change, partial(np.array, frame.convert("RGB")))
+            changes = (_ON_WHITE,) if is_transparent else ()
+            yield _Frame((frame.height, frame.width), changes, partial(np.array, frame.convert("RGB")))
     except MemoryError:
         raise
     except Exception as error:  # A damaged file can make Pillow raise any exception.

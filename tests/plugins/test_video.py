@@ -142,3 +142,41 @@ def test_a_build_keeps_the_file_and_reads_alike_everywhere(tmp_path):
     loaded = registry.Loader(data["train"], batch_size=2, shuffle=False, image_size=(12, 16))[0]["few"]
     assert small.shape == (2, 3, 12, 16, 3) and np.abs(loaded.astype(int) - small.numpy()).max() <= 1
     assert "frames: 10" in shardwright("show", "toy", "--data-dir", tmp_path / "data").stdout
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_every_orientation(degrees, mirrored):
+    import av
+
+    pixels = np.random.default_rng(0).integers(256, size=(16, 32, 3), dtype=np.uint8)
+    with av.open(file := io.BytesIO(), "w", format="mov") as container:
+        stream = container.add_stream("png", 25, height=16, width=32, pix_fmt="rgb24")
+        stream.set_display_rotation(degrees, hflip=mirrored)
+        for frame in (av.VideoFrame.from_ndarray(pixels), av.VideoFrame.from_ndarray(pixels), None):
+            container.mux(stream.encode(frame))
+    turned = np.rot90(pixels, degrees // 90)
+    assert np.array_equal(round_trip(Video(), file.getvalue())[0], [turned[:, ::-1] if mirrored else turned] * 2)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("encoding", [("mov", "png", "rgba"), ("webm", "libvpx-vp9", "yuva420p")])
+def test_a_lost_alpha_channel_is_reported(encoding):
+    assert "alpha channel" in round_trip(Video(), video_of(FRAMES[:2], *encoding))[1]
+
+
+@pytest.mark.full
+def test_the_cover_of_a_sound_is_not_a_video():
+    import av
+
+    with av.open(file := io.BytesIO(), "w", format="mp4") as container:
+        cover = container.add_stream("png", 25, height=48, width=64, pix_fmt="rgb24")
+        cover.disposition = av.stream.Disposition.attached_pic
+        sound = container.add_stream("aac", 16000, layout="mono")
+        samples = av.AudioFrame.from_ndarray(np.zeros((1, 4096), np.float32), "fltp", "mono")
+        samples.sample_rate = 16000
+        for stream, frame in ((cover, av.VideoFrame.from_ndarray(FRAMES[0])), (sound, samples)):
+            container.mux([*stream.encode(frame), *stream.encode()])
+    with pytest.raises(DataError, match="no video stream"):
+        video_info(file.getvalue())
