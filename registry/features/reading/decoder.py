@@ -9,10 +9,18 @@ from typing import Any, TypeAlias
 
 from shardwright.registry._util.lazy import np, pa
 from shardwright.registry.errors import DataError, UsageError, no_such, short_repr, whole_number
-from shardwright.registry.features.base import Feature
+from shardwright.registry.features.base import Feature, Leaf
 from shardwright.registry.features.batch import stored_defaults
+from shardwright.registry.features.nested import assemble
 from shardwright.registry.features.reading.fast_paths import BulkLayout, RawVector, bulk_layout
-from shardwright.registry.features.reading.padding import Padder, Padding, Rows, find_renamed, index_by_identity
+from shardwright.registry.features.reading.padding import (
+    Padder,
+    Padding,
+    Rows,
+    find_renamed,
+    index_by_identity,
+    resized_shape,
+)
 from shardwright.registry.records.columns import Array, Binaries, Column, contents, kind_of, to_bytes, unpack
 from shardwright.registry.records.example import kind_of_array, parse_example
 from shardwright.registry.records.parse import BadRecord, parse_batch
@@ -36,7 +44,7 @@ class Decoder:
     ) -> None:
         self.features = features = _select_fields(features, fields)
         self.padder = Padder(features, padding, lengths, is_resized=image_size is not None)
-        size = check_image_size(features, image_size)
+        self._image_size = size = check_image_size(features, image_size)
         resized = {name for name, feature in features.items() if size and feature.supports_image_size}
         self._readers: dict[str, Callable[[Any], Any]] = {
             name: partial(f.read_at_image_size, name, size=size) if size and name in resized else partial(f.read, name)
@@ -72,7 +80,9 @@ class Decoder:
 
     def batch(self, records: Records, map: Callable[[dict[str, Any], int], Any] | None = None) -> Any:
         """Decode records into one padded batch. `map(example, row)` first replaces each example with its result."""
-        if map is None or not len(records):
+        if not len(records):
+            return self._empty_batch()
+        if map is None:
             return self.padder.stack(self.columns(records))
         results, renamed = [], dict[str, str]()
         for row, example in enumerate(self.examples(records)):
@@ -80,6 +90,19 @@ class Decoder:
             results.append(map(example, row))
             renamed |= find_renamed(results[-1], before)
         return self.padder.stack_mapped(results, renamed)
+
+    def _empty_batch(self) -> dict[str, Any]:
+        """Return a batch of no examples. With no value to show its form, that comes from the declarations."""
+        flat = self.padder.stack({path: self._no_values(leaf) for path, leaf in self.padder.leaves.items()})
+        batch = {n: assemble(f.nested_leaves(n), lambda path, _: flat.pop(path)) for n, f in self.features.items()}
+        return batch | flat  # What is left are the sizes.
+
+    def _no_values(self, leaf: Leaf) -> Array:
+        shape = leaf.feature.shape_when_read
+        if self._image_size and leaf.feature.supports_image_size:
+            shape = resized_shape(shape, self._image_size)
+        sizes = (0,) * (1 + len(leaf.sequences)) + tuple(size or 0 for size in shape or ())
+        return np.zeros(sizes, leaf.feature.dtype_when_read)
 
     def columns(self, records: Records) -> dict[str, Rows]:
         """Return each feature's values, unpadded. Raise BadRecord for the first record that does not fit."""

@@ -12,6 +12,7 @@ from shardwright.registry import Bytes, Characters, Image, Label, Tensor, Text
 from shardwright.registry.features import Batch, Dict, Sequence
 from shardwright.registry.features.batch import encode_batch
 from shardwright.registry.features.reading.decoder import Decoder
+from shardwright.registry.features.reading.padding import walk_values
 from shardwright.registry.features.schema import feature_to_json, features_from_json
 from shardwright.registry.inspect.display import decode_record, flatten_fields
 from shardwright.registry.inspect.validate import Validator
@@ -312,3 +313,18 @@ def test_max_length_applies_to_each_text_inside(tmp_path, raw):
     problem = problem_of(examples, features={"lines": Sequence(Text(Bytes(), raw=raw))})
     data = problem.generate_data(tmp_path, max_length=3, shuffle=False, workers=1)
     assert [data.decode(example)["lines"] for example in data.examples()] == [["ab", "cd", "ef"], []]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_an_empty_batch_has_the_form_of_any_other(seed):
+    rng = random.Random(seed)
+    declared = [kind for kind in KINDS if KINDS[kind][0].shape_when_read is not None]
+    schema = {"x": draw_schema(rng, declared)}
+    features = {"x": to_feature(schema["x"]).attach_encoders(lambda vocab: vocab.load(b"", "")), "photo": Image()}
+    examples = [to_input(schema, draw_value(rng, schema)) | {"photo": np.zeros((2, 2, 3), np.uint8)} for _ in range(4)]
+    decoder = Decoder(features, image_size=(3, 5), lengths=True)
+    full, empty = (dict(walk_values(decoder.batch(records))) for records in (to_records(features, examples), []))
+    assert {path: (0, v.ndim, v.dtype) for path, v in full.items()} == {
+        path: (len(v), v.ndim, v.dtype) for path, v in empty.items()
+    }
+    assert empty["photo"].shape == (0, 3, 5, 3)
