@@ -1,4 +1,5 @@
 import datetime
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -73,3 +74,40 @@ def test_a_folder_of_workbooks_makes_splits_unless_it_has_another_format(convert
 
 def test_a_broken_workbook_is_reported(convert):
     assert "cannot be read as a workbook" in convert.fails({"a.xls": b"\xd0\xcf\x11\xe0" + bytes(99)})
+
+
+@pytest.mark.parametrize("indent", [0, 27])
+@pytest.mark.parametrize(("column", "cell"), [("price", "#DIV/0!"), ("code", "#N/A"), ("id", "=1+2"), ("ok", "=A2")])
+def test_an_error_or_a_formula_with_no_result_is_a_bad_row(convert, column, cell, indent):
+    bad = [cell if name == column else value for name, value in zip(TABLE[0], TABLE[1], strict=True)]
+    write(other=[["#REF!"]], data=[[], *([None] * indent + row for row in [*TABLE, bad])])
+    flags = ["a.xlsx", "--sheet", "data"]
+    reason = "a formula with no saved result" if cell[0] == "=" else f"the error {cell}"
+    assert f"row 5: {column!r} is {reason}" in convert.fails({}, *flags)
+    assert convert({}, *flags, "--on-error", "skip") == ROWS
+    assert len(convert({}, *flags, "--columns", ",".join(name for name in TABLE[0] if name != column))) == 3
+
+
+def test_an_error_can_mean_a_missing_value(convert):
+    write(data=[*TABLE, [3, "#N/A", "#N/A", True]])
+    assert convert({}, "a.xlsx", "--missing", "#N/A") == [*ROWS, {"id": 3, "price": [], "code": "", "ok": True}]
+
+
+def test_a_row_of_formulas_alone_is_not_passed_over_as_empty(convert):
+    write(data=[*TABLE, ["=1"] * 4])
+    assert "row 4: 'id' is a formula" in convert.fails({}, "a.xlsx")
+
+
+@pytest.mark.parametrize("has_blank", [False, True])
+def test_blank_cells_get_a_warning_where_they_may_be_errors(convert, has_blank):
+    def cell(text):
+        return f'<table:table-cell office:value-type="string"><text:p>{text}</text:p></table:table-cell>'
+
+    table = [("a", "b"), ("x", "" if has_blank else "y"), ("z", "w")]
+    rows = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in table)
+    with zipfile.ZipFile("a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="data">{rows}</table:table>')
+    assert len(convert({}, "a.ods")) == 2
+    assert ("save it as xlsx" in convert.err) == has_blank

@@ -6,13 +6,14 @@ import datetime
 import io
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardwright.plugins.convert.columns.rules import ColumnRules
 from shardwright.plugins.convert.formats.tables.csv import EMPTY_ROW, warn_about_totals
 from shardwright.plugins.convert.formats.tables.csv_sniffer import CsvRecord, sniff_header
 from shardwright.plugins.convert.formats.tables.nested import flatten_columns
+from shardwright.plugins.convert.formats.tables.xlsx_errors import ErrorCell, find_error_cells
 from shardwright.plugins.convert.inputs.files import WORKBOOK_SUFFIXES, Fetched, InputFile, as_list
 from shardwright.plugins.convert.inputs.splits_and_labels import assign_splits
 from shardwright.plugins.convert.rows.block import BadRow, RowBlock, RowLocation
@@ -42,8 +43,8 @@ class Xlsx(Table):
         (file,) = unit
         data = file.read(fetched)
         sheet = _open_sheet(data, file.origin, self.sheet)
-        origin, grid = f"{file.origin}, sheet {sheet.name!r}", sheet.to_python()
-        top = sheet.start[0] if grid else 0
+        origin, errors = f"{file.origin}, sheet {sheet.name!r}", find_error_cells(data, sheet.name, file.origin)
+        top, grid = _read_grid(sheet, {at: cell for at, cell in (errors or {}).items() if cell not in rules.missing})
         filled = {top + index: row for index, row in enumerate(grid) if not all(map(_is_blank, row))}
         if not filled:
             return
@@ -65,8 +66,12 @@ class Xlsx(Table):
         def locate(row: int) -> RowLocation:
             return RowLocation(origin, "row", numbers[row] + 1)
 
-        columns = {name: _read_column([body[row][at] for row in numbers]) for at, name in enumerate(names) if name}
-        rows = RowBlock(flatten_columns(columns, rules, locate), len(numbers), locate, len(data), skipped=skipped)
+        cells = {name: [body[row][at] for row in numbers] for at, name in enumerate(names) if name}
+        columns = flatten_columns({name: _read_column(column) for name, column in cells.items()}, rules, locate)
+        for name in filter(rules.is_read, cells if errors else ()):
+            reasons = {row: cell.reason for row, cell in enumerate(cells[name]) if isinstance(cell, ErrorCell)}
+            columns[name] = columns[name].with_errors(reasons)
+        rows = RowBlock(columns, len(numbers), locate, len(data), skipped=skipped)
         reason = "the row has a value in an unnamed column"
         rows.rejects = [BadRow(RowLocation(origin, "row", index + 1), reason) for index in strays]
         rows.notes = list(header.notes)
@@ -78,6 +83,11 @@ class Xlsx(Table):
             rows.warnings.append(
                 f"{origin}, row {min(merged)} has merged cells, of which only the first has the value. "
                 "To repeat it, unmerge and fill them."
+            )
+        if errors is None and any("" in column for name, column in cells.items() if rules.is_read(name)):
+            rows.warnings.append(
+                f"{origin} has blank cells, and in this kind of workbook an error such as #DIV/0! also reads as blank. "
+                "To have errors found, save it as xlsx."
             )
         yield rows
 
@@ -110,6 +120,17 @@ def _open_sheet(data: bytes, origin: str, name: str | None) -> Any:
         raise DataError(f"{origin} cannot be read as a workbook: {error}") from None
 
 
+def _read_grid(sheet: Any, errors: Mapping[tuple[int, int], ErrorCell]) -> tuple[int, list[list[Any]]]:
+    """Return the index of the first row, and the rectangle of cells from there, with the errors in their places."""
+    grid = sheet.to_python()
+    if not errors:
+        return sheet.start[0] if grid else 0, grid
+    top, left = sheet.start or (0, 0)
+    cells = {(r, c): cell for r, row in enumerate(grid, top) for c, cell in enumerate(row, left)} | dict(errors)
+    rows, columns = (range(min(indices), max(indices) + 1) for indices in zip(*cells, strict=True))
+    return rows.start, [[cells.get((row, column), "") for column in columns] for row in rows]
+
+
 def _is_blank(cell: Any) -> bool:
     return isinstance(cell, str) and not cell.strip()
 
@@ -127,4 +148,4 @@ def _read_column(cells: Sequence[Any]) -> list[Any]:
     if datetime.datetime in types:  # calamine gives a time at midnight as a date.
         cells = [f"{cell} 00:00:00" if type(cell) is datetime.date else cell for cell in cells]
     has_numbers = bool(types & {int, float, bool})
-    return [None if has_numbers and _is_blank(cell) else _plain(cell) for cell in cells]
+    return [None if isinstance(c, ErrorCell) or (has_numbers and _is_blank(c)) else _plain(c) for c in cells]
