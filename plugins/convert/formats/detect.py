@@ -25,6 +25,7 @@ from shardwright.plugins.convert.inputs.files import (
     list_inputs,
     make_sources,
 )
+from shardwright.plugins.convert.inputs.own_files import is_parquet_export
 from shardwright.plugins.convert.inputs.splits_and_labels import find_splits
 from shardwright.registry import DataError, UsageError
 from shardwright.registry.plugin_api import is_tfrecord
@@ -50,6 +51,8 @@ def detect_format(paths: Paths, fetcher: Fetcher, name: str, encoding: str | Non
         return "parallel"
     sources = make_sources(given)
     fetched = fetcher.fetch({key: source for key, (_, source) in sources.items()}, dataset=name)
+    if all(map(is_parquet_export, fetched.values())):
+        return "huggingface"
     inputs = list_inputs(sources, fetched)
     every_file, inputs = (
         inputs,

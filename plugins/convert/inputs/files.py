@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
+from shardwright.plugins.convert.inputs.own_files import find_files_beside_shards
 from shardwright.registry import Source, UsageError
 from shardwright.registry.plugin_api import storage
 from shardwright.registry.sources import Files
@@ -139,7 +140,8 @@ def list_inputs(sources: Mapping[str, tuple[str, Source]], fetched: Fetched) -> 
                 continue
             paths, is_single_file = [f"{paths[0]}/{name}" for name in names], False
         found = (InputFile(key, name, path, is_single_file, split) for name, path in zip(names, paths, strict=True))
-        inputs += sorted(file for file in found if is_single_file or not _JUNK.search(file.name))
+        own = set() if is_single_file else find_files_beside_shards(files, names)
+        inputs += sorted(file for file in found if is_single_file or not (_JUNK.search(file.name) or file.name in own))
     if not inputs:
         raise UsageError(f"There are no data files in {', '.join(sources)}.")
     return inputs

@@ -75,3 +75,26 @@ def test_mistakes_are_named(convert, arguments, message):
     convert.run(*arguments, code=2)
     assert message in convert.err
     assert registry.load("web").id == web.id
+
+
+@pytest.mark.parametrize("flags", [[], ["--format", "tfrecord"]])
+def test_of_a_data_folder_only_the_current_shards_are_read(convert, flags):
+    def build(count):
+        examples = [{"n": n, "text": f"page {n}"} for n in range(count)]
+        features = {"n": Tensor(), "text": Text(registry.Tokens())}
+        return problem_of(examples, "web", features=features).generate_data("theirs", shuffle=False, workers=1)
+
+    build(10).tag("old")
+    build(4)
+    convert.run("theirs", *flags)
+    assert convert.column("n") == [0, 1, 2, 3] and "Ignoring" not in convert.err
+
+
+def test_a_file_that_is_only_named_like_a_manifest_is_data(convert):
+    convert.write({"d/a.manifest.json": '{"n": 1}', "d/a.builds/b.json": '{"n": 2}', "d/export.json": '{"n": 3}'})
+    assert sorted(row["n"] for row in convert({}, "d")) == [1, 2, 3]
+
+
+def test_an_export_is_detected_and_keeps_its_labels(convert):
+    build_web().export("out", "parquet", shard_size=100)
+    assert [row["kind"] for row in convert({}, "out")] == ["a", "b"] * 5
