@@ -113,7 +113,10 @@ def _flatten_list(values: list[Any]) -> Flat:
         return _typed(values, types, np.arange(len(values) + 1), {()})
     if types <= {list, tuple}:
         items = list(chain.from_iterable(values))
-        if (item_types := set(map(type, items))) <= _SCALARS:
+        plain = {found: _plain_type(found) for found in set(map(type, items))}
+        if (item_types := set(plain.values())) <= _SCALARS:
+            if not plain.keys() <= _SCALARS:  # Many times faster than `_walk`, which makes an array of each.
+                items = [plain[type(item)](item) for item in items]
             lengths = list(map(len, values))
             return _typed(items, item_types, offsets_of(lengths), {(length,) for length in set(lengths)})
     if not isinstance(values[0], list | tuple) and all(issubclass(t, np.generic) or t is np.ndarray for t in types):
@@ -126,6 +129,13 @@ def _flatten_list(values: list[Any]) -> Flat:
         shapes.add(_walk(value, items))
         ends.append(len(items))
     return _typed(items, set(map(type, items)), np.array(ends), shapes)
+
+
+def _plain_type(found: type) -> type:
+    """Return the Python type that holds a NumPy number exactly. Any other type is returned unchanged."""
+    if not issubclass(found, np.number | np.bool_) or found is np.longdouble:
+        return found
+    return {"b": bool, "i": int, "u": int, "f": float}.get(np.dtype(found).kind, found)
 
 
 def _walk(value: Any, items: list[Any]) -> tuple[int, ...]:

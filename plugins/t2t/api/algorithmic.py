@@ -10,6 +10,7 @@ from shardwright.plugins.t2t.api import generator_utils
 from shardwright.plugins.t2t.api.problem import Problem, undefined
 from shardwright.plugins.t2t.api.text_encoder import NUM_RESERVED_TOKENS
 from shardwright.plugins.t2t.samples import EOS_ID, Features
+from shardwright.registry.plugin_api import np
 
 __all__ = ["AlgorithmicProblem"]
 
@@ -47,4 +48,10 @@ class AlgorithmicProblem(Problem):
 def _encode(problem: AlgorithmicProblem, *arguments: int) -> Iterator[Features]:
     """Yield the generator's cases as ids: symbols come after the reserved ids, and each sequence ends with EOS."""
     for case in problem.generator(*arguments):
-        yield {key: [*(symbol + NUM_RESERVED_TOKENS for symbol in symbols), EOS_ID] for key, symbols in case.items()}
+        yield {key: [*_shift(symbols), EOS_ID] for key, symbols in case.items()}
+
+
+def _shift(symbols: Iterable[int]) -> list[int]:
+    # As Python numbers: NumPy's are slow to store one by one, and a uint8 would wrap around.
+    numbers = symbols if isinstance(symbols, np.ndarray) else np.array(list(symbols))
+    return [symbol + NUM_RESERVED_TOKENS for symbol in numbers.tolist()]

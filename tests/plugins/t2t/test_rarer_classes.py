@@ -3,9 +3,11 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from shardwright import registry
+from shardwright.plugins.t2t.api.algorithmic import AlgorithmicProblem
 
 CHOPPED = """
     from .settings import LENGTH
@@ -76,3 +78,15 @@ def test_tmpdir_tokens_needs_no_folder_of_problems(datagen, tmp_path):
     datagen("--problem=text2text_tmpdir_tokens")
     data = registry.load("text2text_tmpdir_tokens", tmp_path / "data")
     assert next(data.examples("dev"))["inputs"].tolist() == [4, 2, 3, 1]
+
+
+def test_narrow_symbols_do_not_wrap_around(tmp_path):
+    class Narrow(AlgorithmicProblem):
+        num_symbols, num_shards = 256, 1
+
+        def generator(self, nbr_symbols, max_length, nbr_cases):
+            yield {"inputs": np.array([0, 255], np.uint8), "targets": [np.uint8(254)]}
+
+    Narrow().generate_data(str(tmp_path), str(tmp_path))
+    example = next(registry.load("narrow", tmp_path).examples("train"))
+    assert (example["inputs"].tolist(), example["targets"].tolist()) == ([2, 257, 1], [256, 1])

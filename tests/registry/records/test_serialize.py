@@ -96,3 +96,9 @@ def test_the_order_of_keys_does_not_change_the_bytes():
 def test_other_bytes_are_not_an_example():
     with pytest.raises(registry.DataError, match=r"not a tf\.Example"):
         registry.parse_example(b"\xff\xff\xff")
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint32, np.int64, np.float16, np.float32, np.float64])
+def test_a_list_of_numpy_numbers_is_stored_like_the_same_python_numbers(dtype):
+    numbers = np.random.default_rng(0).uniform(0, 100, 20).astype(dtype)
+    assert registry.serialize_example({"n": [*numbers, 1]}) == registry.serialize_example({"n": [*numbers.tolist(), 1]})
