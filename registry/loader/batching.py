@@ -46,10 +46,13 @@ class ExampleMap:
         """Return a function of an example and its row in this step."""
 
         def apply(example: dict[str, Any], row: int) -> Any:
-            if self._rng_name is None:
-                return self._function(example)
-            rng = np.random.default_rng([rows.keys[rows.sources[row]], int(rows.counts[row])])
-            return self._function(example, **{self._rng_name: rng})
+            try:
+                if self._rng_name is None:
+                    return self._function(example)
+                rng = np.random.default_rng([rows.keys[rows.sources[row]], int(rows.counts[row])])
+                return self._function(example, **{self._rng_name: rng})
+            except StopIteration as error:  # PyTorch's DataLoader would take it for the end of the data.
+                raise RuntimeError("The map function raised StopIteration.") from error
 
         return apply
 

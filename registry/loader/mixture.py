@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from shardwright.registry.features import Feature
 from shardwright.registry.records.columns import Array
 from shardwright.registry.vocab import Bytes, Vocab, vocab_to_json
 
+log = logging.getLogger("shardwright")
 _RESOLUTION = 2**32  # What weights are scaled to, so that interleaving needs only integers.
 
 
@@ -108,6 +110,7 @@ def mix(
         raise UsageError("A mixture needs at least one source with examples and a weight above 0.")
     selected = None if fields is None else [fields] if isinstance(fields, str) else list(fields)
     _check_features(sources, selected)
+    _warn_of_unequal_rows(sources)
     return Mixture(dict(sources), parts, selected)
 
 
@@ -153,10 +156,11 @@ def _check_features(sources: Mapping[str, SplitView], fields: Iterable[str] | No
                     f"Build the sources with the same features, {hint}"
                 )
         for name, view in others:
-            if _identify_type(reference.features[field]) != _identify_type(view.features[field]):
+            one, other = reference.features[field], view.features[field]
+            if _identify_type(one) != _identify_type(other):
                 raise UsageError(
-                    f"The feature {field!r} differs between the sources: {_describe(reference, field)} in {first!r}, "
-                    f"but {_describe(view, field)} in {name!r}. Build them with the same features, {hint}"
+                    f"The feature {field!r} differs between the sources: {_contrast(one, other)} in {first!r}, "
+                    f"but {_contrast(other, one)} in {name!r}. Build them with the same features, {hint}"
                 )
             if _identify_vocabs(reference, field) != _identify_vocabs(view, field):
                 raise UsageError(
@@ -165,12 +169,25 @@ def _check_features(sources: Mapping[str, SplitView], fields: Iterable[str] | No
                 )
 
 
-def _describe(view: SplitView, field: str) -> str:
-    entry = view.dataset.manifest.features[field]
-    return f"{entry['type']}({short_repr(entry['settings'], 200)})"
+def _warn_of_unequal_rows(sources: Mapping[str, SplitView]) -> None:
+    """Rows of `--pack` are trained on whole, with no mask that would hide their padding."""
+    lengths = {name: view.dataset.manifest.settings.get("pack") for name, view in sources.items()}
+    if len(set(lengths.values()) - {None}) > 1:
+        log.warning(
+            "The sources are packed to different lengths (%s), so batches will pad the shorter rows. "
+            "Build them with the same --pack.",
+            ", ".join(f"{name} {length}" for name, length in lengths.items() if length),
+        )
 
 
-def _identify_type(feature: Feature) -> object:
+def _contrast(feature: Feature, other: Feature) -> str:
+    """Name a feature's type, with those of its settings in which another of that type differs."""
+    (kind, ours), (other_kind, theirs) = _identify_type(feature), _identify_type(other)
+    keys = [key for key in ours | theirs if kind is other_kind and ours.get(key) != theirs.get(key)]
+    return f"{kind.__name__}({', '.join(f'{key}={short_repr(ours.get(key), 200)}' for key in keys)})"
+
+
+def _identify_type(feature: Feature) -> tuple[type[Feature], dict[str, Any]]:
     # Vocabularies are compared by content instead. A prefix or a mask is already in the records, and may differ.
     return type(feature), feature.replace_vocabs(lambda _: Bytes()).settings() | {"prefix": None, "train_on": None}
 

@@ -36,7 +36,8 @@ class TorchLoader:
         self._loader, self._run = loader, run
         self._sampler, self._is_running = _Sampler(), False
         # By default a DataLoader draws from the global generator, which would change dropout after resuming.
-        self._options = {"generator": torch.Generator(), "num_workers": num_workers, **options}
+        self._generator = torch.Generator()
+        self._options = {"generator": self._generator, "num_workers": num_workers, **options}
         self._data_loader = self._make_data_loader(self._sampler)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -67,7 +68,11 @@ class TorchLoader:
             self._sampler = _Sampler()
             self._data_loader = self._make_data_loader(self._sampler)
         sampler, self._is_running = self._sampler, True
-        sampler.steps, sampler.states = self._run.plan_from(start, _find_distributed_share()), deque()
+        share = self._run.share or _find_distributed_share()
+        sampler.steps, sampler.states = self._run.plan_from(start, share), deque()
+        # It seeds the workers' global generators. Left alone, they would draw alike on every rank and in every restart.
+        seeds = np.random.SeedSequence([start.settings["seed"], share[0], start.step])
+        self._generator.manual_seed(int(seeds.generate_state(1)[0]))
         try:
             for batch in self._data_loader:
                 if isinstance(batch, Error):

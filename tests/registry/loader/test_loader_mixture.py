@@ -149,3 +149,17 @@ def test_sources_must_agree_on_the_features_that_are_read():
         with pytest.raises(UsageError, match=f"{message}.*fields="):
             mix({"first": first, "other": other})
         assert Loader(mix({"other": other, "first": first}, fields=[shared]), 2)[0].keys() == {shared}
+
+
+def test_sources_that_were_packed_differently(caplog):
+    def build(name, **settings):
+        features = {"text": registry.Text(registry.Bytes())}
+        return problem_of([{"text": "x" * 40}], name, features=features).generate_data(**settings)["train"]
+
+    short = build("short", pack=4)
+    mix({"short": short, "same": build("same", pack=4)})
+    assert "different lengths" not in caplog.text
+    mix({"short": short, "long": build("long", pack=8)})
+    assert "different lengths (short 4, long 8)" in caplog.text
+    with pytest.raises(UsageError, match=r"Ids\(raw=\w+\) in 'short', but Ids\(raw='uint\d+'\) in 'raw'"):
+        mix({"short": short, "raw": build("raw", pack=4, raw_ids=True)})

@@ -65,6 +65,27 @@ def test_an_error_in_a_worker_keeps_its_class(tmp_path):
         list(Loader(data["train"], 9).torch(num_workers=1))
 
 
+def test_workers_draw_other_global_numbers_for_each_seed_rank_and_restart(sources):
+    import torch
+
+    def noise(_):
+        return {"torch": torch.rand(()).item(), "python": random.random()}
+
+    def draw(seed=0, rank=0, step=0):
+        loader = Loader(sources["a"], 2, seed=seed, rank=rank, world_size=2, map=noise)
+        list(islice(loader, step))
+        batch = next(iter(loader.torch(num_workers=1)))
+        return batch["torch"].item(), batch["python"].item()
+
+    assert draw() == draw()
+    assert len({*draw(), *draw(seed=1), *draw(rank=1), *draw(step=1)}) == 8
+
+
+def test_a_map_that_raises_stop_iteration_does_not_end_the_run_quietly(sources):
+    with pytest.raises(RuntimeError, match="map function raised StopIteration"):
+        list(Loader(sources["a"], 4, map=lambda _: next(iter(()))).torch())
+
+
 def test_options_that_would_reorder_are_refused(sources):
     with pytest.raises(UsageError, match="takes no in_order"):
         Loader(sources["a"], 4).torch(in_order=False)
