@@ -15,8 +15,9 @@ from shardwright.registry.sources import Fetcher
 HUB_PREFIX = "hf:"
 TOKENIZER = "tokenizer.json"
 TEMPLATE = "chat_template.jinja"
+TOOL_TEMPLATE = "additional_chat_templates/tool_use.jinja"  # For conversations that have tools.
 CONFIGS = ("config.json", "special_tokens_map.json", "tokenizer_config.json")  # A later one overrides an earlier one.
-_FILES = (TOKENIZER, TEMPLATE, *CONFIGS)
+_FILES = (TOKENIZER, TEMPLATE, TOOL_TEMPLATE, *CONFIGS)
 
 
 def is_model(path: str) -> bool:
@@ -29,12 +30,12 @@ def zip_model(path: str, fetcher: Fetcher) -> str:
     import zipfile
 
     folder = _download(path, fetcher) if path.startswith(HUB_PREFIX) else storage.normalize(path)
-    present = storage.listing(folder)
+    present = [name for name in _FILES if storage.exists(storage.join(folder, name))]
     if TOKENIZER not in present:
         raise UsageError(f"{path} has no {TOKENIZER}. transformers writes one with tokenizer.save_pretrained(FOLDER).")
     output = io.BytesIO()
     with zipfile.ZipFile(output, "w") as archive:
-        for name in filter(present.__contains__, _FILES):
+        for name in present:
             member = zipfile.ZipInfo(name)  # With a fixed date.
             member.create_system = 3  # The default depends on the operating system.
             archive.writestr(member, storage.read(storage.join(folder, name)))
@@ -57,8 +58,9 @@ def unzip_model(content: bytes) -> tuple[bytes, dict[str, Any]]:
             config |= {key: value for key, value in json.loads(files[name]).items() if value is not None}
         except (ValueError, AttributeError) as error:
             raise DataError(f"its {name} is not a JSON object ({error})") from None
-    if TEMPLATE in files:
-        config["chat_template"] = files[TEMPLATE].decode("utf-8-sig")
+    named = {"default": TEMPLATE, "tool_use": TOOL_TEMPLATE}
+    if templates := {key: files[name].decode("utf-8-sig") for key, name in named.items() if name in files}:
+        config["chat_template"] = templates if TOOL_TEMPLATE in files else templates["default"]
     return files[TOKENIZER], config
 
 
@@ -68,10 +70,10 @@ def _download(path: str, fetcher: Fetcher) -> str:
     name, _, revision = path.removeprefix(HUB_PREFIX).partition("@")
     offline = bool(fetcher.resolved().offline)
     try:
+        # Where the Hub is down, this warns that it takes the cached commit. snapshot_download would do so in silence.
+        commit = hub.resolve_revision(name, revision=revision or None, local_files_only=offline)
         with utils.disable_progress_bars():  # They would show on every run, even with nothing to fetch.
-            return str(
-                hub.snapshot_download(name, revision=revision or None, allow_patterns=_FILES, local_files_only=offline)
-            )
+            return str(hub.snapshot_download(name, revision=commit, allow_patterns=_FILES, local_files_only=offline))
     except Exception as error:  # The library's errors share no base class.
         if offline:
             raise DownloadError(

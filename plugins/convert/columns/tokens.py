@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from shardwright.registry import Bytes, Chat, Source, Subwords, Text, UsageError
+from shardwright.registry import Bytes, Chat, DownloadError, Source, Subwords, Text, UsageError
 from shardwright.registry.plugin_api import storage
 from shardwright.registry.sources import Fetcher
 from shardwright.registry.vocab import HuggingFace, Vocab, is_model, vocab_for_file
 
 _MODEL = "a Hugging Face model's folder, or hf:NAME"
+_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class TokenOptions:
 
     def gather_models(self, fetcher: Fetcher) -> dict[str, str]:
         """Return the location of a zip of each model's tokenizer, which leaves out its weights."""
+        for file in self.source_names:
+            if _HUB_NAME.fullmatch(file) and not (is_model(file) or storage.exists(storage.normalize(file))):
+                raise DownloadError(f"{file} does not exist. For a model on the Hub, pass --vocab hf:{file}.")
         return {model: str(HuggingFace(model).given_file(fetcher)) for model in filter(is_model, self.source_names)}
 
     def make_sources(self, models: Mapping[str, str]) -> dict[str, Source]:

@@ -81,6 +81,11 @@ def find_named_dataset(paths: Mapping[str, list[str]], options: dict[str, Any]) 
             f"Give {PREFIX}NAME alone: it keeps its own splits, and --split selects some. "
             "To train on several datasets, use registry.mix."
         )
+    if "chat" in options:
+        raise UsageError(
+            "--chat does not apply to a dataset. Pass it when you convert the files. Or convert them with "
+            '--type messages=json, and use data.derive(features={"messages": Chat(HuggingFace("hf:NAME"))}).'
+        )
     if flag := _find_unsupported(options):
         raise UsageError(f"{flag} does not apply to a dataset. To change its values, use data.derive(function).")
     return ConvertedDataset(Source(dataset=given[0].removeprefix(PREFIX)), **options)

@@ -1,7 +1,10 @@
 import csv
 import io
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,7 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from shardwright.plugins.convert import JsonLines
+from shardwright.registry import Chat, HuggingFace
 from support.chat_models import LLAMA, conversations, write_model
+from support.servers import serve
 
 pytestmark = pytest.mark.full
 
@@ -101,6 +106,50 @@ def test_a_model_on_the_hub_comes_from_the_cache_when_offline(convert, smollm2):
     for model in (name, f"{name}@{smollm2.name}"):
         assert convert(files, "--chat", "messages", "--vocab", model, "--offline") == wanted
     assert "without --offline" in convert.fails(files, "--chat", "messages", "--vocab", f"{name}@absent", "--offline")
+
+
+def test_a_new_process_asks_the_hub_and_warns_when_it_is_down(convert, model, tmp_path):
+    commit = "a" * 40
+    shutil.copytree(model, tmp_path / "hub/models--our--model/snapshots" / commit)
+    tree = [{"type": "file", "path": file.name, "size": file.stat().st_size, "oid": commit} for file in model.iterdir()]
+    wanted = convert({"a.jsonl": lines({"messages": HELLO})}, *CHAT)
+    command = [sys.executable, "-m", "shardwright.registry.cli", "convert", "a.jsonl", "--name", "mine"]
+    with serve() as hub:
+        env = os.environ | {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "hub")}
+        env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "0"}
+        hub.on(f"/api/models/our/model/tree/{commit}", json.dumps(tree).encode())
+        for reply, is_down in (
+            (json.dumps({"id": "our/model", "sha": commit}).encode(), False),
+            (lambda request: request.send(status=503), True),
+        ):
+            hub.on("/api/models/our/model", reply)
+            flags = ["--chat", "messages", "--vocab", "hf:our/model", "--no-shuffle", "--workers", "1"]
+            result = subprocess.run([*command, *flags], env=env, capture_output=True, text=True, check=False)
+            assert result.returncode == 0, result.stderr
+            assert ("Could not reach the Hub" in result.stderr) == is_down
+            assert convert.rows() == wanted
+
+
+def test_a_name_on_the_hub_without_its_prefix(convert):
+    assert "--vocab hf:our/model" in convert.fails({"a.txt": "cat\n"}, "--tokenize", "text", "--vocab", "our/model")
+
+
+def test_a_template_for_tools_in_a_file_of_its_own(convert, model):
+    (model / "chat_template.jinja").write_text(LLAMA)
+    (model / "additional_chat_templates").mkdir()
+    (model / "additional_chat_templates/tool_use.jinja").write_text(LLAMA.replace("Tools: ", "Call these: "))
+    rows = convert({"a.jsonl": lines({"messages": HELLO, "tools": [{"name": "f"}]}, {"messages": HELLO})}, *CHAT)
+    assert ["Call these: " in row["messages"]["ids"] for row in rows] == [True, False]
+
+
+def test_chats_that_were_stored_as_json_can_be_tokenized_later(convert):
+    files = {"a.jsonl": lines({"messages": HELLO}, {"messages": HELLO * 2})}
+    wanted = convert(files, *CHAT)
+    convert(files, "--type", "messages=json")
+    convert.run("dataset:mine", *CHAT, code=2)
+    assert "--type messages=json, and use data.derive(features=" in convert.err
+    later = convert.data.derive(features={"messages": Chat(HuggingFace("model"))}).generate_data(workers=1)
+    assert [later.decode(row)["messages"]["ids"] for row in later.examples()] == [r["messages"]["ids"] for r in wanted]
 
 
 def test_a_models_folder_gives_the_eos_and_a_bare_file_warns_of_it(convert, smollm2):
