@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from shardwright.registry import Dataset, plugin_api
+from shardwright.registry import Bytes, Dataset, plugin_api
 
 _MOST_SOURCES = 100
 _FILTER_SOURCE = "filter #"  # The names of the sources that only a filter reads begin so.
@@ -20,8 +20,12 @@ def make_card(
     header: Mapping[str, Any] | None = None,
     usage: str = "",
     stored_as: Mapping[str, str] | None = None,
+    notes: Iterable[str] = (),
 ) -> bytes:
-    """Return the card. `header` is its YAML, `usage` Python code that reads the export, `stored_as` any new names."""
+    """Return the card. `header` is its YAML, `usage` Python code that reads the export, `stored_as` any new names.
+
+    `notes` are paragraphs of plain text about the features.
+    """
     about = dataset.manifest.problem
     described = plugin_api.Target.of_build(dataset).describe_features()
     facts = {"Homepage": about["homepage"], "License": about["license"], "Version": about["version"]}
@@ -30,12 +34,14 @@ def make_card(
         f"# {_escape(dataset.name)}",
         *map(_escape, re.split(r"\n\s*\n", about["description"])),
         "\n".join(f"- {title}: {_escape(text)}" for title, text in (facts | {"Build": dataset.id}).items() if text),
+        "To read it, with FOLDER as the path of this folder:" if "FOLDER" in usage else "",
         _fence(usage, "python"),
         "## Splits",
         _table(["split", "examples", "shards"], [(s, sum(n.values()), len(n)) for s, n in shards.items()]),
         "## Features",
         _table(["feature", "type"], [(name, described.get(name, "as stored")) for name in columns]),
         _table(["field", "stored as"], (stored_as or {}).items()),
+        *map(_escape, [*_explain_ids(dataset, columns), *notes]),
         *_section("What was filtered", *_filtering(dataset, shards)),
         *_section("Sources", *_sources(dataset)),
         *_section("Settings", _table(["setting", "value"], _settings(dataset))),
@@ -51,6 +57,16 @@ def describe_origin(dataset: Dataset, splits: Iterable[str]) -> list[str]:
         *(f"Made from the dataset {name}, id {id_}." for name, id_ in _list_parents(dataset)),
         *(f"Left out of {split}: {count:,} ({reason})." for split, reason, count in _left_out(dataset, splits)),
     ]
+
+
+def _explain_ids(dataset: Dataset, columns: Sequence[str]) -> Iterator[str]:
+    """Say where the text of each feature's token ids is found."""
+    for column in columns:
+        for vocab in dict.fromkeys(dataset.features[column].used_vocabs()):
+            if file := vocab.file_name(dataset.manifest.name):
+                yield f"The token ids in {column!r} are those of the vocabulary vocab/{file}."
+            elif isinstance(vocab, Bytes):
+                yield f"Each token id in {column!r} is a byte of UTF-8 plus 2. The id 1 ends a text, and 0 is padding."
 
 
 def _left_out(dataset: Dataset, splits: Iterable[str]) -> Iterator[tuple[str, str, int]]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from shardwright.plugins.export.fields import Field
+from shardwright.plugins.export.fields import MEDIA, Field
 from shardwright.registry import UsageError
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -38,6 +39,36 @@ def describe_item(field: Field) -> tuple[str, dict[str, Any]]:
     return "Value", {"dtype": _DTYPES.get(str(field.item_type), str(field.item_type))}
 
 
+def find_changed_pixels(fields: Iterable[Field]) -> Iterator[str]:
+    """Say where datasets decodes a stored file to other pixels than the build's own readers do."""
+    for field in fields:
+        settings = field.feature.settings() if field.kind == "image" else {}
+        if not settings.get("upright", True):
+            yield (
+                f"Hugging Face datasets turns an image by its EXIF rotation, but {field.name!r} is meant to be read "
+                "without it. Read that with Image(decode=False), and open the bytes yourself."
+            )
+        if settings.get("bits") == 16 and settings["shape"][-1] != 1:
+            yield (
+                f"Hugging Face datasets reads colour images as 8 bits, but {field.name!r} has 16. "
+                "Unless it is grey, read that with Image(decode=False), and decode the bytes with OpenCV."
+            )
+
+
+def explain_nesting(fields: Sequence[Field]) -> Iterator[str]:
+    """Say how datasets gives the steps of a sequence, and what it cannot do with them."""
+    for column in dict.fromkeys(field.path[0] for field in fields):
+        inside = [field for field in fields if field.path[0] == column]
+        if step := next((field for field in inside if field.sequences and len(field.path) > 1), None):
+            keys = "".join(f"[{key!r}]" for key in step.path)
+            yield f"In {column!r}, a sequence of dicts is a dict of lists: example{keys} has an item for each step."
+        if any(f.kind in MEDIA for f in inside) and any(len(f.shape) > 1 for f in inside):
+            yield (
+                f"{column!r} has both files and lists of lists, on which with_format in datasets 5.2 can fail. "
+                "Call flatten() on the dataset first, or read it as plain Python values."
+            )
+
+
 def schema_features(tree: Mapping[str, Any] | Field) -> dict[str, Any]:
     """Describe nested dicts of fields, for a Parquet file's metadata."""
     if not isinstance(tree, Field):
@@ -59,10 +90,15 @@ def card_feature(name: str, field: Field) -> dict[str, Any]:
     return {"name": name, **described}
 
 
-def card_configs(shards: Mapping[str, Iterable[str]]) -> dict[str, Any]:
-    """Return the part of the card that tells `load_dataset` each split's files."""
+def card_configs(build_id: str, columns: Sequence[str], shards: Mapping[str, Iterable[str]]) -> dict[str, Any]:
+    """Return the part of the card that tells `load_dataset` each split's files.
+
+    Its cache goes by this and the folder's last name, and not by the files. Without the description, it would give an
+    earlier export's examples.
+    """
+    description = f"Build {build_id}, with the features {json.dumps(list(columns))}."
     files = [{"split": split, "path": shard_pattern(names)} for split, names in shards.items()]
-    return {"configs": [{"config_name": "default", "data_files": files}]}
+    return {"configs": [{"config_name": "default", "description": description, "data_files": files}]}
 
 
 def shard_pattern(names: Iterable[str]) -> str:

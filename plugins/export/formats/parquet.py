@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from shardwright.plugins.export.fields import MEDIA, Field, find_fields, group_b
 from shardwright.registry import Dataset, SplitView
 from shardwright.registry.plugin_api import pa
 
+log = logging.getLogger("shardwright")
 _USAGE = "import datasets\n\ndata = datasets.load_dataset(FOLDER)"
 
 
@@ -47,9 +49,14 @@ class Parquet(Exporter):
 
     def metadata(self, dataset: Dataset, shards: Mapping[str, Mapping[str, int]]) -> dict[str, bytes]:
         """Return the Croissant file and the card."""
+        changes = list(huggingface.find_changed_pixels(self.fields))
+        for change in changes:
+            log.warning("%s", change)
+        header = huggingface.card_configs(dataset.id, self.columns, shards)
+        notes = [*huggingface.explain_nesting(self.fields), *changes]
         return {
             "croissant.json": make_croissant(dataset, self.fields, shards),
-            "README.md": make_card(dataset, self.columns, shards, huggingface.card_configs(shards), _USAGE),
+            "README.md": make_card(dataset, self.columns, shards, header, _USAGE, notes=notes),
         }
 
     def _convert(self, table: pa.Table) -> pa.Table:

@@ -22,7 +22,7 @@ _USAGE = """import glob, webdataset
 samples = webdataset.WebDataset(sorted(glob.glob(f"{{FOLDER}}/{}")), shardshuffle=False).decode("pil")"""
 _DEFAULT_EXTENSIONS = {"image": "png", "mask": "png", "audio": "wav", "video": "mp4"}
 _EXTENSIONS = {"jpeg": "jpg", "mpegts": "ts"} | {
-    name: name for name in ("png", "gif", "tiff", "webp", "webm", "avi", "mpeg", "flv", "ogg", "asf")
+    name: name for name in ("png", "gif", "tiff", "webp", "webm", "mkv", "avi", "mpeg", "flv", "ogg", "asf")
 }
 
 
@@ -62,10 +62,11 @@ class WebDataset(Exporter):
         """Return the card. It gives datasets the types, which it would otherwise guess from five examples."""
         features = [huggingface.card_feature(name, field) for name, field in self.members.items()]
         features += [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
-        header = huggingface.card_configs(shards) | {"dataset_info": {"features": features}}
+        header = huggingface.card_configs(dataset.id, self.columns, shards) | {"dataset_info": {"features": features}}
         usage = _USAGE.format(huggingface.shard_pattern(next(iter(shards.values()))))
         stored_as = {field.name: name for name, field in self.members.items()}
-        return {"README.md": make_card(dataset, self.columns, shards, header, usage, stored_as)}
+        notes = huggingface.find_changed_pixels(self.members.values())
+        return {"README.md": make_card(dataset, self.columns, shards, header, usage, stored_as, notes)}
 
 
 def _extension(field: Field, first: Mapping[str, Any]) -> str:

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 from shardwright import registry
+from shardwright.plugins.video import Video
 from support import exports
 from support.builds import problem_of
 from support.chat_models import write_model
 from support.every_feature import NAMES
 from support.exports import KINDS, assert_equal
+from support.images import moving_square, video_of
 
 pytestmark = pytest.mark.full
 IN_A_TAR = [name for name in KINDS if name != "frames"]
@@ -135,3 +137,44 @@ def test_users_text_stays_text_in_the_card(tmp_path):
     data.export(tmp_path / "parquet", "parquet")
     assert_equal(exports.read_with_croissant(tmp_path / "parquet", "train"), data["train"])
     assert json.loads((tmp_path / "parquet" / "croissant.json").read_text())["license"] == nasty[2]
+
+
+def test_the_card_is_enough_to_read_episodes(tmp_path):
+    step = {"camera": np.zeros((2, 2, 3), np.uint8), "pose": np.eye(2)}
+    steps = registry.Sequence({"camera": registry.Image(), "pose": registry.Tensor("float32", (2, 2))})
+    features = {"task": registry.Text(registry.Bytes()), "steps": steps}
+    data = problem_of([{"task": "é", "steps": [step] * 3}], features=features).generate_data(workers=1)
+    data.export(folder := tmp_path / "out", "parquet")
+    card, train = (folder / "README.md").read_text().replace("\\", ""), exports.run_card(folder)["data"]["train"]
+    assert "FOLDER as the path" in card
+    assert "UTF-8 plus 2" in card and bytes(id_ - 2 for id_ in train[0]["task"][:-1]).decode() == "é"
+    assert "example['steps']['camera']" in card and len(train[0]["steps"]["camera"]) == 3
+    assert "flatten()" in card and train.flatten().with_format("numpy")[0]["steps.pose"].shape == (3, 2, 2)
+
+
+@pytest.mark.parametrize("settings", [{}, {"upright": False}, {"bits": 16}])
+def test_images_that_datasets_reads_differently_get_a_warning(tmp_path, caplog, settings):
+    from PIL import Image
+
+    (exif := Image.Exif())[0x0112] = 6
+    Image.new("RGB", (4, 2), "teal").save(value := tmp_path / "turned.png", exif=exif)
+    value = np.full((2, 4, 3), 40000, np.uint16) if "bits" in settings else value
+    data = problem_of([{"x": value}], features={"x": registry.Image(**settings)}).generate_data(workers=1)
+    data.export(folder := tmp_path / "out", "parquet")
+    differs = not np.array_equal(exports.run_card(folder)["data"]["train"][0]["x"], data["train"][0]["x"])
+    assert differs == bool(settings)
+    assert ("decode=False" in caplog.text) == ("decode=False" in (folder / "README.md").read_text()) == differs
+
+
+def test_a_matroska_file_keeps_its_extension(tmp_path):
+    examples = [{"clip": video_of(moving_square(2), "matroska")}]
+    problem_of(examples, features={"clip": Video()}).generate_data(workers=1).export(tmp_path / "out", "webdataset")
+    assert "clip.mkv" in exports.load_with_datasets(tmp_path / "out")["train"].features
+
+
+@pytest.mark.parametrize(("to", "suffix"), [("parquet", ""), ("webdataset", ".json")])
+def test_datasets_never_gives_an_earlier_export_from_its_cache(tmp_path, to, suffix):
+    for value, column in ((1, "a"), (2, "a"), (2, "b")):
+        data = problem_of([{"a": value, "b": -value}]).generate_data(workers=1, force=True)
+        data.export(tmp_path / "out", to, columns=[column], force=True)
+        assert exports.load_with_datasets(tmp_path / "out")["train"][0][column + suffix] == data["train"][0][column]
