@@ -140,7 +140,9 @@ def _changed_declarations(plan: Plan, old: Manifest) -> Iterator[str]:
         if old.problem.get(key) != new.problem.get(key):
             yield f"the problem's {key} changed from {old.problem.get(key)} to {new.problem.get(key)}"
     if old.fingerprint.get("options") != new.fingerprint["options"]:
-        yield "the options changed" + "".join(f" ({change})" for change in _differences(old.options, new.options))
+        # Another problem has other options, and a list of them all would bury the cause.
+        changes = _differences(old.options, new.options) if old.problem.get("name") == new.problem.get("name") else ()
+        yield "the options changed" + "".join(f" ({change})" for change in changes)
     if old.fingerprint.get("features") != new.fingerprint["features"]:
         yield "the features changed"
     if old.fingerprint.get("code") != new.fingerprint["code"]:

@@ -192,7 +192,9 @@ class Mask(StoredAsImage):
         """Describe the size, if it is fixed, and the classes."""
         size = f", {format_shape(self.shape[:2])}" if any(self.shape[:2]) else ""
         listed = join_truncated((f"{id_} = {name}" for id_, name in enumerate(self._names)), 6)
-        return f"mask{size}" + (f" of {len(self._names):,} classes: {listed}" if self._names else "")
+        is_named = any(name != str(id_) for id_, name in enumerate(self._names))
+        classes = f" of {len(self._names):,} classes" if self._names else ""
+        return f"mask{size}{classes}" + (f": {listed}" if is_named else "")
 
     def key_contents(self, name: str) -> dict[str, KeyContent]:
         """Return NAME/encoded as a mask, with the type in which it is stored."""

@@ -142,7 +142,9 @@ class MediaColumns:
     def _inspect_mask(self, ids: Any) -> MediaInfo:
         unnamed = np.unique(ids[ids >= len(self.classes)]).tolist() if self.classes else []
         if outside := [id_ for id_ in unnamed if id_ != _VOID]:
-            raise DataError(f"it has the class {outside[0]}, but --classes names only 0 to {len(self.classes) - 1}")
+            reason = f"it has the class {outside[0]}, but --classes names only 0 to {len(self.classes) - 1}"
+            hint = ". If the ids begin at 1, put a name for 0 first" if outside == [len(self.classes)] else ""
+            raise DataError(reason + hint)
         is_wide = max(int(ids.max()), len(self.classes) - 1) > 255
         return MediaInfo(ids.shape, bits=16 if is_wide else 8, has_void=bool(unnamed))
 

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image as Pillow
 
+from support.images import saved
+
 PHOTO = np.random.default_rng(0).integers(0, 256, (20, 40, 3), np.uint8)
 IDS = np.array([0, 1, 15], np.uint8)[np.random.default_rng(1).integers(0, 3, (20, 40))]
 PAIR = "photo,ids\n1.png,m.png\n"
@@ -154,3 +156,10 @@ def test_a_truncated_webdataset_tar_is_an_error(convert, size):
     write_tar("x/0.tar", [1, 2])
     Path("x/0.tar").write_bytes(Path("x/0.tar").read_bytes()[:size])
     assert "0.tar cannot be read" in convert.fails({}, "x")
+
+
+def test_class_ids_that_begin_at_one(convert):
+    ids = np.array([[1, 2]], np.uint8)
+    convert.write({"d/images/a.png": saved(Pillow.new("RGB", (2, 1))), "d/masks/a.png": saved(ids)})
+    assert "put a name for 0 first" in convert.fails({}, "d", "--classes", "pet,wall")
+    assert convert({}, "d", "--classes", "none,pet,wall")[0]["mask"] == [[1, 2]]

@@ -180,3 +180,9 @@ def test_a_changed_file_that_a_source_only_names_is_noticed(tmp_path):
         (tmp_path / "named").write_text(text)
         outcome = build(Indirect(), Settings())
         assert (column(outcome.dataset), outcome.was_current) == ([text], was_current)
+
+
+def test_the_options_of_another_problem_are_not_listed(built, caplog, monkeypatch):
+    monkeypatch.setattr(Lines, "name", "other")
+    assert not is_current(Lines(suffix="!"))
+    assert "name changed from lines to other" in caplog.text and "suffix" not in caplog.text

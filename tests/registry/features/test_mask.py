@@ -129,3 +129,8 @@ def test_tensorflow_and_numpy_read_and_resize_alike():
         assert np.array_equal(tensor, ids)
         for size in np.random.RandomState(0).randint(1, 40, (20, 2)).tolist():
             assert np.array_equal(feature.apply_image_size_tf(tensor, size), resize_mask(ids, size))
+
+
+def test_classes_are_listed_only_if_they_have_names():
+    assert Mask(3).describe_type({}) == "mask of 3 classes"
+    assert Mask(["sky", "road"]).describe_type({}) == "mask of 2 classes: 0 = sky, 1 = road"
