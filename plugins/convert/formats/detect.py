@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections import Counter
@@ -25,12 +26,13 @@ from shardwright.plugins.convert.inputs.files import (
     list_inputs,
     make_sources,
 )
-from shardwright.plugins.convert.inputs.own_files import is_parquet_export
+from shardwright.plugins.convert.inputs.own_files import is_parquet_export, read_manifests
 from shardwright.plugins.convert.inputs.splits_and_labels import find_splits
 from shardwright.registry import DataError, UsageError
-from shardwright.registry.plugin_api import is_tfrecord
+from shardwright.registry.plugin_api import is_tfrecord, join_truncated
 from shardwright.registry.sources import Fetcher
 
+log = logging.getLogger("shardwright")
 _HEAD_SIZE = 64 * 2**10
 _MAGIC = {
     "parquet": rb"PAR1",
@@ -69,6 +71,8 @@ def detect_format(paths: Paths, fetcher: Fetcher, name: str, encoding: str | Non
     if all(file.suffix_format == "lines" for file in inputs) and _has_class_folders(inputs):
         return _confirm_texts(inputs[0], fetched)
     best, example = _vote_on_format(inputs, fetched, encoding)
+    if best == "tfrecord":
+        _warn_of_several_builds(fetched)
     return _confirm_texts(example, fetched) if best == "lines" and _has_class_folders(inputs) else best
 
 
@@ -99,6 +103,16 @@ def _vote_on_format(inputs: list[InputFile], fetched: Fetched, encoding: str | N
                 f"is {other}. Pass files of one format, or choose one with --format."
             )
     return best, examples[best]
+
+
+def _warn_of_several_builds(fetched: Fetched) -> None:
+    for key, files in fetched.items():
+        if len(builds := read_manifests(files, files.names())) > 1:
+            log.warning(
+                "%s holds several datasets, which are merged as plain records: %s. To convert one, pass dataset:NAME.",
+                key,
+                join_truncated(builds),
+            )
 
 
 def _is_pair(path: str) -> bool:

@@ -98,3 +98,10 @@ def test_a_file_that_is_only_named_like_a_manifest_is_data(convert):
 def test_an_export_is_detected_and_keeps_its_labels(convert):
     build_web().export("out", "parquet", shard_size=100)
     assert [row["kind"] for row in convert({}, "out")] == ["a", "b"] * 5
+
+
+def test_a_data_folder_of_several_datasets_gets_a_warning(convert):
+    for name in "ab":
+        problem_of([{"n": 1}], name).generate_data("theirs", workers=1)
+    convert.run("theirs")
+    assert "several datasets, which are merged as plain records: a, b" in convert.err
