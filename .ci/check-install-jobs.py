@@ -40,7 +40,7 @@ def convert_tables() -> None:
     Path("rows.jsonl.zst").write_bytes(zstandard.compress("\n".join(map(json.dumps, nested)).encode()))
     pq.write_table(pa.Table.from_pylist(nested), "rows.parquet")
     for name, file in {"csv": "rows.csv.gz", "jsonl": "rows.jsonl.zst", "parquet": "rows.parquet"}.items():
-        shardwright(f"convert {file} --name {name} --label kind --no-shuffle --shards 2")
+        shardwright(f"convert {file} --name {name} --label kind --no-shuffle --shards 3")
         for key in ("id", "text", "score"):
             assert column(name, key) == [row[key] for row in ROWS], (name, key)
         assert column(name, "kind") == [0, 1] * 100, name

@@ -3,8 +3,10 @@
 import base64
 import datetime
 import json
+import struct
 import uuid
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -129,6 +131,17 @@ def test_a_tensor_keeps_its_shape_and_axes(convert, axes):
     write({"v": pa.ExtensionArray.from_storage(kind, pa.FixedSizeListArray.from_arrays(values.ravel(), 24))})
     assert [row["v"] for row in convert({}, "a.parquet")] == values.transpose(axes).tolist()
     assert convert.data.features["v"] == Tensor("float32", values.transpose(axes).shape[1:])
+
+
+def test_int96_timestamps_before_1970_as_older_pyarrow_wrote_them(convert):
+    times = pa.array([datetime.datetime(1960, 1, 1, 1), datetime.datetime(2400, 1, 1, 1)])
+    write({"time": times}, use_deprecated_int96_timestamps=True, compression="none", use_dictionary=False)
+    file, hour, day = Path("a.parquet"), 3600 * 10**9, 2436935
+    old = file.read_bytes().replace(struct.pack("<qI", hour, day), struct.pack("<qI", -23 * hour, day + 1))
+    assert struct.pack("<qI", -23 * hour, day + 1) in old
+    file.write_bytes(old)
+    convert.run("a.parquet")
+    assert convert.column("time") == ["1960-01-01 01:00:00.000000000", "2400-01-01 01:00:00.000000000"]
 
 
 def test_int96_timestamps_keep_their_years_and_nanoseconds(convert):

@@ -192,7 +192,12 @@ def _format_times(times: pa.Array) -> pa.Array:
 def _format_int96(pairs: pa.Array) -> pa.Array:
     """Write INT96 timestamps, none of them null, with nine decimals."""
     fine, coarse = pairs.flatten()
-    nanos = fine.view(pa.int64()).to_numpy() - coarse.view(pa.int64()).to_numpy() * 10**6  # Both wrap around alike.
+    exact, millis = fine.view(pa.int64()).to_numpy(), coarse.view(pa.int64()).to_numpy()
+    # Before 1970, pyarrow up to 22 wrote a negative time of day, which reads as 2**64 ns too late, in 2262 to 2554.
+    # That leaves odd nanoseconds, which a real date in those years does not have.
+    is_late = (millis > 2**63 // 10**6) & (millis <= 2**64 // 10**6) & ((exact - millis * 10**6) % 1000 != 0)
+    millis = np.where(is_late, exact // 10**6, millis)
+    coarse, nanos = pa.array(millis).view(coarse.type), exact - millis * 10**6  # Both wrap around alike.
     digits = pc.utf8_lpad(pa.array(nanos).cast(pa.large_string()), 6, "0")
     parts = pc.extract_regex(_format_times(coarse), r"(?P<time>.*\.\d{3}|.*)(?P<zone>.*)").flatten()
     return pc.binary_join_element_wise(parts[0], digits, parts[1], pa.scalar("", pa.large_string()))
