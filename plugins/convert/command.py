@@ -52,7 +52,21 @@ def _columns_flag(name: str, metavar: str, text: str) -> Callable[[_F], _F]:
     return click.option(name, metavar=metavar, multiple=True, callback=_parse_names, help=text)
 
 
-@click.command(cls=TopicCommand)
+class _ConvertCommand(TopicCommand):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Refuse what looks like a shell's expansion of a glob of test sets, which would make inputs of all but one."""
+        followers = [after for flag, after in zip(args, args[2:], strict=False) if flag == "--decontaminate"]
+        rest = super().parse_args(ctx, args)
+        paths = ctx.params.get("paths") or ()
+        if len(paths) > 1 and (doubtful := [path for path in followers if path in paths and os.path.exists(path)]):
+            raise UsageError(
+                f"--decontaminate takes one path, so {doubtful[0]} after it would be converted as data. If it is a "
+                "test set, put the glob in quotes or repeat the flag. If it is data, give it before the flag."
+            )
+        return rest
+
+
+@click.command(cls=_ConvertCommand)
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @TopicCommand.topic("Input")
 @click.option("--name", metavar="NAME", required=True, help="Name of the dataset and its files.")

@@ -8,6 +8,7 @@ from typing import Any
 
 from shardwright.registry._util.lazy import np
 from shardwright.registry.build.settings import Settings
+from shardwright.registry.dataset.manifest import FILTER_SOURCE
 from shardwright.registry.dataset.parents import Parent
 from shardwright.registry.errors import UsageError, did_you_mean, join_truncated, short_repr, wrap_user_errors
 from shardwright.registry.features import Batch, Feature
@@ -16,7 +17,6 @@ from shardwright.registry.filters import Decontaminate, Dedupe, Filter, NearDedu
 from shardwright.registry.filters.words import column_values, holds_text
 from shardwright.registry.sources import Files, Source
 
-FILTER_SOURCE = "filter #"  # The names of filters' sources begin so.
 FILTERED_AT_ONCE = 2**15  # The most examples in a chunk, since a task holds the signatures of whole chunks.
 
 

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 from shardwright.registry import catalog, storage
 from shardwright.registry._util.hashes import file_sha256
-from shardwright.registry.build.filter_setup import FILTER_SOURCE
-from shardwright.registry.build.plan import Plan
+from shardwright.registry.build.plan import Plan, resolve_sources
 from shardwright.registry.build.resolve import find_linked_sources, new_job
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.dataset.layout import Layout
-from shardwright.registry.dataset.manifest import Manifest, SourceEntry
+from shardwright.registry.dataset.manifest import FILTER_SOURCE, Manifest, SourceEntry
 from shardwright.registry.dataset.parents import explain_changed_ancestors, is_pinned, list_ancestors
 from shardwright.registry.errors import Error, join_truncated
 from shardwright.registry.features.vocabs import vocabs_of
@@ -114,8 +113,11 @@ def _own_status(dataset: Dataset, options: Mapping[str, str], tmp_dir: storage.L
         parents = {key: entry for key, entry in manifest.parents.items() if key not in flagged}
         declared = dataclasses.replace(manifest, settings={}, sources=sources, parents=parents)
         reasons = check_freshness(plan, declared).reasons
-        if not reasons and sources != manifest.sources:
-            return unknown("the manifest keeps no paths of test sets; running the command that built it will tell")
+        tests = {key: entry for key, entry in manifest.sources.items() if key in flagged}
+        found = resolve_sources({key: Source(path=entry["path"]) for key, entry in tests.items() if "path" in entry})
+        reasons = reasons or list(_changed_content(plan, found, tests))
+        if not reasons and found.keys() != tests.keys():
+            return unknown("the manifest keeps no absolute path of a test set; the command that built it will tell")
     except Error as error:
         return unknown(ask_for_hidden if hidden else str(error))
     plain = as_json(plan.record_settings)
@@ -160,7 +162,8 @@ def _changed_settings(plan: Plan, old: Manifest) -> Iterator[str]:
 def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[str]:
     for key in {**old, **new}:
         if old.get(key) != new.get(key):
-            before, now = (textwrap.shorten(str(values.get(key)), 300, placeholder=" ...") for values in (old, new))
+            shown = ("unset" if values.get(key) is None else str(values[key]) for values in (old, new))
+            before, now = (textwrap.shorten(text, 300, placeholder=" ...") for text in shown)
             yield f"{key} was {before} and is now {now}"
 
 

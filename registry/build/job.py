@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 from shardwright.registry import storage
 from shardwright.registry.build.execution.spool import DamagedSpool, Spool
-from shardwright.registry.build.filter_setup import FILTER_SOURCE
 from shardwright.registry.build.incremental.watch import Guarded
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.build.vocab_files import VocabFile, load_vocab_file, resolve_shared_vocab
 from shardwright.registry.context import Context
 from shardwright.registry.dataset.dataset import Dataset
+from shardwright.registry.dataset.manifest import FILTER_SOURCE
 from shardwright.registry.errors import Error, UsageError, no_such
 from shardwright.registry.features import Batch, Feature
 from shardwright.registry.problem import Problem

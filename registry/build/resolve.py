@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import json
 import logging
+import os
 import shutil
 from collections.abc import Callable
 
@@ -14,12 +15,12 @@ from shardwright.registry._util.hashes import json_sha256
 from shardwright.registry._util.units import format_size
 from shardwright.registry.build.execution import job_array
 from shardwright.registry.build.execution.tasks import clean_up
-from shardwright.registry.build.filter_setup import FILTER_SOURCE
+from shardwright.registry.build.filter_setup import filter_sources
 from shardwright.registry.build.job import Job, SourceFiles, warn_of_write
 from shardwright.registry.build.plan import Plan, resolve_sources
 from shardwright.registry.build.publish import clear_work_dirs
 from shardwright.registry.build.vocab_files import VocabFile, check_file_names, find_vocab, load_vocab_file, read_vocab
-from shardwright.registry.dataset.manifest import Manifest, SourceEntry
+from shardwright.registry.dataset.manifest import FILTER_SOURCE, Manifest, SourceEntry
 from shardwright.registry.dataset.parents import ParentDatasets
 from shardwright.registry.derived import Derived, find_inherited_vocabs
 from shardwright.registry.errors import Error, UsageError, wrap_user_errors
@@ -119,6 +120,11 @@ def source_entries(job: Job) -> dict[str, SourceEntry]:
     for name, entry in entries.items():
         if declared := declared_hash(job.files.sources[name]):
             entry["declared"] = declared
+    # Nothing else tells `info` where the test sets of a flag are.
+    for name, source in filter_sources(job.plan.example_filters).items():
+        path = source.paths[0] if name in entries and len(source.paths) == 1 else None
+        if path and not (os.path.isabs(path) or storage.is_remote(path)):
+            entries[name]["path"] = path
     return entries
 
 
@@ -126,7 +132,7 @@ def _hash_vocab_inputs(vocab: Vocab, job: Job, old: Manifest | None) -> str:
     """Hash all that `vocab` would be trained from now."""
     plan = job.plan
     known = {**(old.sources if old else {}), **source_entries(job)}
-    content = {name: {key: item for key, item in entry.items() if key != "declared"} for name, entry in known.items()}
+    content = {name: {k: v for k, v in entry.items() if k not in ("declared", "path")} for name, entry in known.items()}
     sources = {name: content.get(name) for name in plan.sources_for([plan.train])}
     sources |= {name: {"id": parent.require().id} for name, parent in plan.parents.items()}
     declared = [plan.problem.version, plan.fingerprint["options"], plan.fingerprint["code"], vocab_to_json(vocab)]

@@ -11,6 +11,7 @@ from shardwright.registry.build.freshness import Status
 from shardwright.registry.build.plan import Plan
 from shardwright.registry.build.settings import Settings
 from shardwright.registry.dataset.dataset import Dataset
+from shardwright.registry.dataset.manifest import FILTER_SOURCE
 from shardwright.registry.dataset.parents import list_ancestors
 from shardwright.registry.errors import DataError
 from shardwright.registry.features.schema import feature_to_json
@@ -60,7 +61,10 @@ def problem_facts(plan: Plan) -> Facts:
         "features": {name: feature_to_json(name, feature) for name, feature in plan.features.items()},
         "features_depend_on_data": not plan.features or plan.infers_other_features or plan.has_describe,
         "sources": {name: _source(source, plan.settings.fetcher.has(source)) for name, source in plan.sources.items()},
-        "ancestors": [{"depth": 0, "dataset": parent.reference} for parent in plan.parents.values()],
+        "ancestors": [
+            {"depth": 0, "dataset": parent.reference, "filtered": plan.name if key.startswith(FILTER_SOURCE) else None}
+            for key, parent in plan.parents.items()
+        ],
     }
 
 
@@ -91,7 +95,7 @@ def build_facts(dataset: Dataset, status: Status, declared: Facts) -> Facts:
         "vocabularies": manifest.vocabularies,
         "sources": {name: sources.get(name, {}) | entry for name, entry in manifest.sources.items()},
         "ancestors": [
-            {key: getattr(one, key) for key in ("depth", "dataset", "id", "state")}
+            {key: getattr(one, key) for key in ("depth", "dataset", "id", "state", "filtered")}
             for one in list_ancestors(manifest, dataset._opened_as[1])
         ],
     }

@@ -28,6 +28,7 @@ from shardwright.registry.cli.output import (
 )
 from shardwright.registry.cli.target import are_files, open_target, reference_for
 from shardwright.registry.dataset.layout import Layout, built_names
+from shardwright.registry.dataset.manifest import FILTER_SOURCE
 from shardwright.registry.dataset.versions import Reference
 from shardwright.registry.errors import Error, UsageError, join_truncated
 from shardwright.registry.features.schema import describe_features
@@ -62,8 +63,10 @@ def info(
     _section("Features", _features(facts))
     vocabularies = facts.get("vocabularies", {}).items()
     _section("Vocabularies", ((file, f"{entry['entries']:,} entries") for file, entry in vocabularies))
-    _section("Made from", map(_ancestor, facts.get("ancestors", ())))
-    _section("Sources", (_source(*item) for item in facts.get("sources", {}).items()))
+    ancestors, sources = facts.get("ancestors", ()), facts.get("sources", {})
+    _section("Made from", (_ancestor(one) for one in ancestors if not one["filtered"]))
+    _section("Sources", (_source(name, one) for name, one in sources.items() if not name.startswith(FILTER_SOURCE)))
+    _section("Filtered against", _filter_inputs(facts))
 
 
 def _by_name(name: str, options: dict[str, str], settings: Settings) -> Facts:
@@ -157,6 +160,15 @@ def _features(facts: Facts) -> Iterator[tuple[str, str]]:
 
 def _ancestor(ancestor: Facts) -> tuple[str, ...]:
     return "← " * ancestor["depth"] + ancestor["dataset"], ancestor.get("id", ""), ancestor.get("state", "")
+
+
+def _filter_inputs(facts: Facts) -> Iterator[tuple[str, ...]]:
+    for name, source in facts.get("sources", {}).items():
+        if name.startswith(FILTER_SOURCE):
+            yield _source(source.get("path", name.partition(": ")[2]), source)
+    for one in facts.get("ancestors", ()):
+        if one["filtered"]:
+            yield *_ancestor(one), "" if one["filtered"] == facts["name"] else f"for {one['filtered']}", ""
 
 
 def _source(name: str, source: Facts) -> tuple[str, ...]:

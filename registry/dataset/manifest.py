@@ -13,6 +13,7 @@ from shardwright.registry.records.compression import Compression
 
 FORMAT = 2
 ID_LENGTH = 16  # Hex digits.
+FILTER_SOURCE = "filter #"  # The names of the sources and parents that filters read begin so.
 
 Dealing = Literal["round_robin", "across_splits", "by_part"]
 
@@ -129,6 +130,7 @@ class SourceEntry(_SourceEntry, total=False):
 
     linked: bool  # Whether `linked_sources` named it.
     declared: str  # For a download, a hash of its pins, or else of its URL.
+    path: str  # For a filter's input, its path as it was given, if that is relative.
 
 
 class ParentEntry(TypedDict):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from shardwright.registry import storage
 from shardwright.registry.dataset.dataset import Dataset
 from shardwright.registry.dataset.layout import Layout
-from shardwright.registry.dataset.manifest import Manifest, ParentEntry
+from shardwright.registry.dataset.manifest import FILTER_SOURCE, Manifest, ParentEntry
 from shardwright.registry.dataset.versions import Reference
 from shardwright.registry.errors import DataError, Error, UsageError, no_such
 from shardwright.registry.sources import Source
@@ -81,12 +81,13 @@ class ParentDatasets(Mapping[str, Dataset]):
 class Ancestor(NamedTuple):
     """One build in a line of descent."""
 
-    depth: int  # 0 for a parent.
+    depth: int  # 0 for a parent, or for a dataset that a filter read.
     dataset: str  # As its child named it.
     id: str  # When its child was built.
     child: str
     state: str  # "unchanged", "changed", "gone" or "in another folder".
     is_followed: bool  # Whether a change to it makes the first build of the line stale.
+    filtered: str | None  # The build that was filtered against it or its descendant, and not made from it.
 
 
 def is_pinned(reference: str) -> bool:
@@ -96,7 +97,7 @@ def is_pinned(reference: str) -> bool:
 
 def list_ancestors(manifest: Manifest, data_dir: str) -> list[Ancestor]:
     """List a build's parents, each followed by its own ancestors."""
-    return list(_walk(manifest.name, manifest.parents, data_dir, 0, True))
+    return list(_walk(manifest.name, manifest.parents, data_dir, 0, True, None))
 
 
 def explain_changed_ancestors(manifest: Manifest, data_dir: str) -> list[str]:
@@ -117,9 +118,15 @@ def _describe(reference: str, manifest: Manifest, is_elsewhere: bool) -> ParentE
 
 
 def _walk(
-    child: str, entries: Mapping[str, ParentEntry], data_dir: str | None, depth: int, is_followed: bool
+    child: str,
+    entries: Mapping[str, ParentEntry],
+    data_dir: str | None,
+    depth: int,
+    is_followed: bool,
+    filtered: str | None,
 ) -> Iterator[Ancestor]:
-    for entry in entries.values():
+    for key, entry in entries.items():
+        level, against = (0, child) if key.startswith(FILTER_SOURCE) else (depth, filtered)
         reference, parents, folder = entry["dataset"], entry["parents"], None if entry["elsewhere"] else data_dir
         state = "gone" if folder else "in another folder"
         with suppress(UsageError, DataError):
@@ -129,9 +136,9 @@ def _walk(
                 # It may have been built again, from newer parents, to the same bytes. Its own line is not walked
                 # deeper than the recorded one, which ends even if manifests were copied into a circle.
                 parents = now.parents if state == "unchanged" and _height(now.parents) <= _height(parents) else parents
-        yield Ancestor(depth, reference, entry["id"], child, state, is_followed)
+        yield Ancestor(level, reference, entry["id"], child, state, is_followed, against)
         follows = is_followed and state == "unchanged" and not is_pinned(reference)
-        yield from _walk(reference, parents, folder, depth + 1, follows)
+        yield from _walk(reference, parents, folder, level + 1, follows, against)
 
 
 def _height(entries: Mapping[str, ParentEntry]) -> int:

@@ -84,13 +84,15 @@ class Decontaminate(Filter):
         """Return a copy that holds a hash of each run of words in the test items."""
         prepared, found = copy.copy(self), defaultdict[int, list[tuple[Array, Array]]](list)
         prepared._names = []
-        for name in self.sources:
+        for name, source in self.sources.items():
+            # A glob's last part, such as *.jsonl, does not tell a reader which files it is.
+            shown = source.paths[0] if name.startswith("*") and source.paths else name
             given, items = inputs[name], dict[str, int]()
             for origin, texts in [(name, _read_dataset(given))] if isinstance(given, Dataset) else _read_files(given):
                 items |= {text: len(prepared._names) for text in texts if text.strip() and text not in items}
                 prepared._names.append(origin)
             origins = np.fromiter(items.values(), np.int32)
-            for length, hashes, owners in self._hash_items(name, as_texts(list(items))):
+            for length, hashes, owners in self._hash_items(shown, as_texts(list(items))):
                 found[length].append((hashes, origins[owners]))
         prepared._runs = {length: _RunIndex.of(found[length]) for length in sorted(found, reverse=True)}
         return prepared

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from shardwright.registry.build.filter_setup import FILTER_SOURCE
+from shardwright.registry.dataset.manifest import FILTER_SOURCE
 from shardwright.registry.sources import Files
 from shardwright.registry.sources.files import SourceFile, list_source_files
 

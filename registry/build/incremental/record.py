@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from shardwright.registry._util.hashes import json_sha256
-from shardwright.registry.build.filter_setup import FILTER_SOURCE
+from shardwright.registry.dataset.manifest import FILTER_SOURCE
 from shardwright.registry.features.schema import feature_to_json
 from shardwright.registry.options import as_json
 

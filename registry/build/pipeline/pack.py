@@ -30,6 +30,8 @@ log = logging.getLogger("shardwright")
 _SLICE_BYTES = 2**22
 Sides = Sequence[Array]  # One example's ids for each packed feature.
 
+_HOW_TO_TOKENIZE = "With convert, pass --tokenize COLUMN."
+
 
 def stored_features(features: Mapping[str, Feature], plan: Plan) -> dict[str, Feature]:
     """Return the features of the stored records. A packed row has only ids, and other features' defaults."""
@@ -38,9 +40,9 @@ def stored_features(features: Mapping[str, Feature], plan: Plan) -> dict[str, Fe
     if (plan.pack or plan.packed_length) and not texts and any(f.used_vocabs() for f in features.values()):
         raise UsageError("--pack and packed_length need a tokenized Text feature. For chats, use --pack-examples.")
     if ((plan.pack or plan.packed_length) and not texts) or (plan.max_length and not has_ids):
-        raise UsageError("--pack, packed_length and --max-length need a tokenized Text feature.")
+        raise UsageError(f"--pack, packed_length and --max-length need a tokenized Text feature. {_HOW_TO_TOKENIZE}")
     if plan.raw_ids and not has_ids:
-        raise UsageError("--raw-ids needs a tokenized Text feature.")
+        raise UsageError(f"--raw-ids needs a tokenized Text feature. {_HOW_TO_TOKENIZE}")
     if plan.pack_examples:
         return PackedRow(features).features
     if not plan.pack and not plan.packed_length:

@@ -84,3 +84,16 @@ def test_a_subclass_declares_filters(convert):
 
     convert.write({"rows.jsonl": lines(ROWS)})
     assert Pages(paths="rows.jsonl", columns=["text"]).generate_data(workers=1).splits == {"train": 4}
+
+
+def test_a_glob_of_test_sets_that_the_shell_expanded_is_refused(convert):
+    convert.write({"web.txt": "a page\n", "evals/a.txt": "a b c d e f g h\n", "evals/b.txt": "i j k l m n o p\n"})
+    tests = ["--decontaminate", "evals/a.txt", "evals/b.txt"]
+    for arguments in (["web.txt", *tests], [*tests, "web.txt"]):
+        convert.run(*arguments, code=2)
+        assert "evals/b.txt after it would be converted as data" in convert.err
+    convert.run("--decontaminate", "evals/*.txt", "web.txt")
+    assert convert.column("text") == ["a page"]
+    convert.write({"evals/c.txt": "Too short.\n"})
+    convert.run("web.txt", "--decontaminate", "evals/*.txt")
+    assert "evals/*.txt: 1 of its 3 texts" in convert.err

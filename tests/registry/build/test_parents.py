@@ -116,6 +116,18 @@ def test_info_shows_the_line_of_descent_and_what_changed(run):
     assert [one["state"] for one in facts["ancestors"]] == ["unchanged", "changed"]
 
 
+def test_info_tells_test_sets_from_what_a_build_is_made_from(run):
+    def build(name, text):
+        return problem_of([{"text": text}], name, features={"text": registry.Text()}).generate_data()
+
+    raw, quiz = build("raw", "a page"), build("quiz", "a b c d e f g h")
+    clean = raw.derive().generate_data(name="clean", decontaminate="dataset:quiz")
+    clean.derive().generate_data(name="last")
+    made_from, filtered = run("info", "last").split("Made from\n")[1].split("Filtered against\n")
+    assert made_from.split() == ["clean", clean.id, "unchanged", "←", "raw", raw.id, "unchanged"]
+    assert filtered.split() == ["quiz", quiz.id, "unchanged", "for", "clean"]
+
+
 def test_a_child_of_an_id_or_a_tag_stays_current(run):
     first = problem_of(numbers(3), "a").generate_data()
     parents = {"newest": first, "by_id": registry.load(f"a@{first.id}")}

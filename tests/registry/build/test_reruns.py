@@ -72,7 +72,7 @@ def test_a_source_that_changed_behind_its_size_and_time_is_noticed(built, caplog
         ({"features": {"n": Text(Bytes())}}, {}, {}, "the features changed"),
         ({"version": "2.0.0"}, {}, {}, "version changed from 1.0.0 to 2.0.0"),
         ({}, {}, {"seed": 1}, "seed was 429459 and is now 1"),
-        ({}, {}, {"compression": "gzip"}, "compression was None"),
+        ({}, {}, {"compression": "gzip"}, "compression was unset"),
     ],
 )
 def test_a_changed_declaration_is_named(built, caplog, monkeypatch, attributes, options, settings, reason):

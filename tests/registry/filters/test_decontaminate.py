@@ -146,6 +146,11 @@ def test_a_registered_test_set_is_built_first_and_info_follows_it(tmp_path):
     (tmp_path / "quiz.txt").write_text(words(20, 100))
     assert json.loads(run("info", "pages", "--json"))["current"] is False
     run("build", "pages", "--decontaminate", "quiz.txt", "--workers", "1")
+    assert json.loads(run("info", "pages", "--json"))["current"] is True
+    assert run("info", "pages").split("Filtered against\n")[1].split()[0] == "quiz.txt"
+    (tmp_path / "quiz.txt").write_text(words(20))
+    assert json.loads(run("info", "pages", "--json"))["reasons"] == ["the source 'filter #1: quiz.txt' changed"]
+    run("build", "pages", "--decontaminate", str(tmp_path / "quiz.txt"), "--workers", "1")
     assert json.loads(run("info", "pages", "--json"))["current"] is None
 
 
