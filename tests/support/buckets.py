@@ -1,6 +1,7 @@
 """An S3 server on loopback (moto's) that can be told to drop connections, and the fixtures that use it."""
 
 import contextlib
+import gc
 import os
 import socket
 import threading
@@ -79,6 +80,8 @@ def bucket(s3, monkeypatch):
     storage.filesystem(url).mkdir(url)
     yield url
     s3.fault = None
+    # Freeing a tf.data iterator waits for its reads, which would deadlock if fsspec's own thread did the collecting.
+    gc.collect()
     storage.delete_folder(url)
     s3fs.S3FileSystem.clear_instance_cache()
 

@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import re
 import threading
 
 import pytest
@@ -207,11 +208,13 @@ def test_an_outage_in_mid_publishing(bucket, s3, monkeypatch):
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     type(storage.filesystem(bucket)).clear_instance_cache()
     edition(1).generate_data(bucket, workers=1)
-    s3.fault = lambda method, path: "request" if method == "PUT" and path.endswith("00001-of-00002") else None
-    with pytest.raises(registry.Error, match=f"Cannot move {bucket}/.*it will resume"):
-        edition(2).generate_data(bucket, workers=1)
-    s3.fault = None
-    assert whole_edition(bucket) == 2
+    # First while the old version is being kept, which is before the commit; then while the new shards are moved.
+    for shard, readable in ((r"\.builds/.*00001-of-00002", 1), (r"^/[^/]+/toy-train-00001-of-00002", 2)):
+        s3.fault = lambda method, path, shard=shard: "request" if method == "PUT" and re.search(shard, path) else None
+        with pytest.raises(registry.Error, match=f"Cannot move {bucket}/.*it will resume"):
+            edition(2).generate_data(bucket, workers=1)
+        s3.fault = None
+        assert whole_edition(bucket) == readable
     assert build(edition(2), Settings(data_dir=bucket)).was_current
     assert whole_edition(bucket) == 2 and not storage.filesystem(bucket).find(f"{bucket}/.shardwright")
 
