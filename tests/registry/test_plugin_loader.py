@@ -34,6 +34,8 @@ def register_commands(register): register(click.Command("greet", callback=lambda
 @registry.hookimpl
 def register_runners(register): register("one_by_one", lambda settings: OneByOne())
 @registry.hookimpl
+def register_exporters(register): register("nowhere", print)
+@registry.hookimpl
 def resolve_name(name): return Hooked if name == "full:any" else None
 @registry.hookimpl
 def before_import(target): print("importing", target)
@@ -86,6 +88,7 @@ def test_every_hook_is_called_and_listed(shop):
         "vocabs": ["full.words"],
         "commands": ["greet"],
         "runners": ["one_by_one"],
+        "exporters": ["nowhere"],
         "hooks": ["after_build", "before_import", "resolve_name"],
     }
     assert "imdb" in plugins["problems"]["problems"]

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -79,6 +79,7 @@ def start_pool(workers: int, idle_seconds: float | None = None) -> Any:
     )
 
 
+@cache
 def _reuse_freed_memory() -> None:
     """Keep glibc from giving back the arrays of each batch, whose pages the next batch would fault in again.
 

@@ -13,7 +13,6 @@ from shardwright.registry.features.label import Label
 from shardwright.registry.features.tensor import Tensor
 from shardwright.registry.features.text import Text
 from shardwright.registry.records.columns import Array
-from shardwright.registry.records.parse import only_string_prefix
 
 
 def plain_tensor(feature: Feature) -> Tensor | None:
@@ -64,6 +63,8 @@ class RawVector(NamedTuple):
 
     def prefix(self, size: int) -> bytes | None:
         """Return what must precede the values in a record of this size, or None if no such record fits."""
+        from shardwright.registry.records.parse import only_string_prefix  # `list` has no need of the parser.
+
         prefix = only_string_prefix(self.name, size)
         return prefix if prefix and not (size - len(prefix)) % self.stored_as.itemsize else None
 

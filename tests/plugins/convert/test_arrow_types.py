@@ -99,7 +99,9 @@ def test_every_scalar_type_comes_back_from_json_and_from_lists_of_structs(conver
     (flat,) = convert({}, "a.parquet")
     (texts,) = convert({}, "a.parquet", *(f"--type={name}=json" for name in SCALARS))
     for name, (array, values) in SCALARS.items():
-        if pa.types.is_temporal(array.type) or pa.types.is_decimal(array.type) or name == "uuid":
+        if name == "duration ns":
+            values = ["0:00:00.000000001", "-1 day, 23:59:59.999999998"]
+        elif pa.types.is_temporal(array.type) or pa.types.is_decimal(array.type) or name == "uuid":
             values = list(map(str, array.to_pylist()))
         assert flat[f"{name}/x"] == values, name
         values = [base64.b64encode(value).decode() if isinstance(value, bytes) else value for value in values]
@@ -165,6 +167,20 @@ def test_nested_times_keep_their_nanoseconds_and_years(convert):
     fields = [pa.array([1], pa.time64("ns")), pa.array([253402300800000], pa.timestamp("ms"))]
     write({"v": as_lists(pa.StructArray.from_arrays(fields, ["time", "far"]), [1])})
     assert convert({}, "a.parquet") == [{"v/time": ["00:00:00.000000001"], "v/far": ["10000-01-01 00:00:00.000"]}]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "text"),
+    [
+        (pa.duration("ns"), 10**9, "0:00:01"),
+        (pa.timestamp("ns"), -1, "1969-12-31 23:59:59.999999999"),
+        (pa.timestamp("ns", "Asia/Kolkata"), 1001, "1970-01-01 05:30:00.000001001+05:30"),
+    ],
+)
+def test_nested_nanoseconds_do_not_depend_on_pandas(convert, kind, value, text):
+    """`make test` runs this without pandas on a fresh machine, and with it after `make test-all`."""
+    write({"v": as_lists(pa.StructArray.from_arrays([pa.array([value], kind)], ["x"]), [1])})
+    assert convert({}, "a.parquet") == [{"v/x": [text]}]
 
 
 @pytest.mark.parametrize("kind", [pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.date32()], ids=str)

@@ -110,8 +110,6 @@ def test_tables_batches_and_lengths(tmp_path):
     assert train.to_arrow().to_pylist() == rows
     assert train[:0].to_arrow().schema == train.to_arrow().schema
     assert train[2:4].to_arrow(["label", "ids"]).to_pydict() == {"label": [0, 1], "ids": [[7, 7], [7, 7, 7]]}
-    frame = train.to_pandas()
-    assert frame["label"].dtype == np.int64 and frame["text"][3] == "<b>3" and frame["grid"][4].shape == (2, 5)
     assert train.take([1, 2], "ids", padding={"ids": -1})["ids"].tolist() == [[7, -1], [7, 7]]
     assert train[1:].lengths([7, 0, 3], ["ids"]).tolist() == [8, 1, 4]
     page = train._repr_html_()
@@ -287,11 +285,18 @@ def test_a_seek_distrusts_an_offset_that_is_another_records(tmp_path):
 
 def test_tables_of_every_feature_hold_the_examples(tmp_path):
     data = every_feature.build(tmp_path)
-    examples, frame, table = list(data.examples()), data["train"].to_pandas(), data["train"].to_arrow()
+    examples, table = list(data.examples()), data["train"].to_arrow()
     np.testing.assert_equal(list(data["train"]), examples)
-    np.testing.assert_equal(frame.to_dict("records"), examples)
     assert table.to_pylist() == list(map(as_lists, examples))
     assert data["train"]._repr_html_().count("<tr>") == 1 + min(5, len(examples))
+
+
+@pytest.mark.full
+def test_a_data_frame_of_every_feature_holds_the_examples(tmp_path):
+    data = every_feature.build(tmp_path)
+    np.testing.assert_equal(data["train"].to_pandas().to_dict("records"), list(data.examples()))
+    frame = problem_of(numbers(3)).generate_data(tmp_path, name="numbers")["train"].to_pandas()
+    assert frame["n"].dtype == np.int64
 
 
 def as_lists(value):

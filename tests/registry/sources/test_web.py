@@ -155,8 +155,8 @@ def test_ctrl_c_does_not_wait_for_silent_servers(server, cache):
         server.closing.wait()
 
     code = (
-        "import signal, sys; from shardwright.registry.sources import Fetcher, Source, web\n"
-        "signal.signal(signal.SIGINT, signal.default_int_handler); web.TIMEOUT = None\n"
+        "import sys; from shardwright.registry.sources import Fetcher, Source, web\n"
+        "web.TIMEOUT = None\n"
         "Fetcher(sys.argv[1]).fetch({url: Source(url) for url in sys.argv[2:]}, dataset='demo')"
     )
     command = [sys.executable, "-c", code, cache, server.on("/a", stall), server.on("/b", stall)]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +19,7 @@ _UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nan
 _TENSOR = "arrow.fixed_shape_tensor"
 _LOSSLESS_EXTENSIONS = (_TENSOR, "arrow.bool8", "arrow.json", "pandas.interval", "datasets.")
 _INT96_FIELDS = ["INT96 in ns", "INT96 in ms"]
+_SECONDS = re.compile(r"(:\d\d:\d\d)(\.\d{6})?")
 
 
 def add_array(builder: BlockBuilder, path: FieldPath, values: pa.Array) -> None:
@@ -232,12 +235,20 @@ def _format_time(one: pa.Array) -> str | None:
         return _format_time(fine) if abs(coarse[0].value) < 2**63 // 10**6 else str(_format_int96(one)[0])
     if _find_out_of_range(one)[0]:
         return f"{one[0].value} {getattr(one.type, 'unit', 'days')} after 1970-01-01"
-    if not (one.type == pa.time64("ns") and one[0].value % 1000):
-        try:
-            return str(one[0].as_py())
-        except (OverflowError, ValueError):
-            pass
+    with suppress(OverflowError, ValueError):
+        return _format_nanoseconds(one[0]) if getattr(one.type, "unit", None) == "ns" else str(one[0].as_py())
     return f"{_format_times(one)[0]} {one.type.unit}" if pa.types.is_duration(one.type) else str(_format_times(one)[0])
+
+
+def _format_nanoseconds(time: pa.Scalar) -> str:
+    """Write a time in Python's form, with three more digits. `as_py` depends on whether pandas is installed."""
+    kind, (micros, nanos) = time.type, divmod(time.value, 1000)
+    if pa.types.is_timestamp(kind):
+        coarse = pa.timestamp("us", kind.tz)
+    else:
+        coarse = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
+    text = str(pa.scalar(micros, coarse).as_py())
+    return _SECONDS.sub(lambda found: f"{found[1]}{found[2] or '.000000'}{nanos:03}", text, count=1) if nanos else text
 
 
 def _make_map(entries: list[dict[str, Any]]) -> Any:

@@ -158,7 +158,7 @@ def _read_schema(file: InputFile, fetched: Fetched) -> _Schema:
     metadata, schema = arrow.metadata or {}, _Schema()
     for name, field, _ in (inner for top in arrow for inner in walk_fields(top, top.name)):
         if pa.types.is_integer(field.type) or pa.types.is_floating(field.type):
-            schema.dtypes[name] = np.dtype(field.type.to_pandas_dtype()).name
+            schema.dtypes[name] = pa.array([], field.type).to_numpy().dtype.name
     try:
         for name, feature in _walk_features(json.loads(metadata[b"huggingface"])["info"]["features"]):
             if feature["_type"] == "ClassLabel":
