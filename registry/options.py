@@ -10,8 +10,9 @@ import sys
 import typing
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from types import NoneType, UnionType
+from types import CodeType, NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from shardwright.registry._util.hashes import json_sha256
@@ -55,9 +56,14 @@ def _evaluate(annotation: Any, module: str) -> Any:
     if not isinstance(annotation, str):
         return annotation
     try:
-        return eval(annotation, _USUAL_NAMES | getattr(sys.modules.get(module), "__dict__", {}))
+        return eval(_compile(annotation), _USUAL_NAMES | getattr(sys.modules.get(module), "__dict__", {}))
     except (NameError, AttributeError, TypeError, SyntaxError):
         return None
+
+
+@cache
+def _compile(annotation: str) -> CodeType:
+    return compile(annotation.strip(), "<annotation>", "eval")
 
 
 def check_options(problem: str, declared: dict[str, Option], given: dict[str, Any]) -> dict[str, Any]:

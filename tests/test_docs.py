@@ -20,11 +20,8 @@ def text_of(page):
     return page.read_text(encoding="utf-8")
 
 
-def case(page):
-    return pytest.param(page, id=page.name, marks=[pytest.mark.full] * ("<!-- needs:" in text_of(page)))
-
-
-@pytest.mark.parametrize("page", [case(page) for page in PAGES if any(run_page.steps(page))])
+@pytest.mark.full
+@pytest.mark.parametrize("page", [page for page in PAGES if any(run_page.steps(page))], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, request):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = os.environ | {"PATH": path, "SHARDWRIGHT_OFFLINE": "1"}

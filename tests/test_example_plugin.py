@@ -11,6 +11,7 @@ from PIL import ImageColor
 from shardwright import registry
 from support.workshop import Workshop
 
+pytestmark = pytest.mark.full
 PROJECT = Path(__file__).parents[1] / "docs" / "example-plugin"
 
 

@@ -83,11 +83,13 @@ class Walk(ValueHasher):
 
     def module_files(self) -> dict[str, tuple[str, str]]:
         """Return the path, and the hash of the exact text, of each imported module among the user's files."""
+        names = tuple(path.name for path in self._files)  # A quick first test, since there are thousands of modules.
         return {
             name: (path, sha256(self._files[Path(path).absolute()].text))
             for name, module in list(sys.modules.items() if self._files else ())
             if (path := getattr(module, "__dict__", {}).get("__file__"))
             and isinstance(path, str)
+            and path.endswith(names)
             and Path(path).absolute() in self._files
         }
 

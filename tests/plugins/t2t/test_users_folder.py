@@ -8,6 +8,7 @@ import pytest
 from shardwright import registry
 from support.builds import column, contents, shardwright
 
+pytestmark = pytest.mark.full
 SAMPLES = """
     @registry.register_problem
     class Mine(Small):

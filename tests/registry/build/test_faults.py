@@ -18,6 +18,8 @@ from shardwright import registry
 from shardwright.registry._util.hashes import file_sha256
 from support.builds import COMMAND, contents, numbers, problem_of, shardwright, work_files
 
+pytestmark = pytest.mark.full
+
 resource = pytest.importorskip("resource", reason="these use POSIX signals and limits")
 
 PROBLEM = str(Path(support.__file__).with_name("troubled.py"))

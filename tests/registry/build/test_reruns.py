@@ -32,12 +32,12 @@ def built(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     caplog.set_level(logging.INFO, "shardwright")
     Path("lines.txt").write_text("".join(f"line {n}\n" for n in range(50)))
-    Lines().generate_data("data")
+    Lines().generate_data("data", workers=1)
     return tmp_path / "data"
 
 
 def is_current(problem=None, **settings):
-    return build(problem or Lines(), Settings(data_dir="data", name="lines", **settings)).was_current
+    return build(problem or Lines(), Settings(data_dir="data", name="lines", **{"workers": 1} | settings)).was_current
 
 
 def test_nothing_is_written_when_nothing_changed(built):

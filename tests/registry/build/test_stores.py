@@ -107,6 +107,7 @@ def test_builders_at_once_wait_and_reuse(store, monkeypatch):
     assert whole_edition(store) == 1
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("rival", [edition(2), edition(3), edition(3, shards=3)], ids=["same", "other", "resharded"])
 def test_a_builder_that_is_paused_and_overtaken_never_leaves_a_mix(in_memory, rival):
     """At each of its steps in turn, its lease runs out and another builder does a whole build."""

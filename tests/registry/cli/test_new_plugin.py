@@ -18,6 +18,7 @@ def new_plugin(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.full
 def test_the_package_installs_registers_its_problem_and_passes_its_test(tmp_path):
     shop = Workshop(tmp_path)
     shop.run("new-plugin", "support_chats")
