@@ -63,7 +63,6 @@ def test_a_derived_dataset_has_the_same_bytes(cluster, tmp_path):
 
 def test_filters_give_the_same_bytes(cluster, tmp_path):
     problem, settings = every_filter(tmp_path)
-    del settings["dedupe_key"]  # It takes the same steps as near_dedupe, and each step starts processes.
     problem.generate_data(tmp_path / "dask", runner="dask", scheduler=cluster.client, **settings)
     problem.generate_data(tmp_path / "local", workers=1, **settings)
     assert contents(tmp_path / "dask") == contents(tmp_path / "local")
@@ -142,7 +141,7 @@ def test_workers_without_the_plugin_or_with_another_version(cluster, tmp_path):
     metadata = old.site / "my_poems-1.2.dist-info" / "METADATA"
     with Cluster(tmp_path) as other:
         other.add_workers("old-worker", environment={"PYTHONPATH": str(old.site)})
-        assert "has another version of the module my_poems" in shop.run(*build, other.address, code=1).stderr
+        assert "not the version of the module my_poems" in shop.run(*build, other.address, code=1).stderr
         metadata.write_text(metadata.read_text().replace("1.2", "1.1"))
         assert "has version 1.1 of my-poems, not 1.2" in shop.run(*build, other.address, code=1).stderr
         old.add_plugin("my-poems", problem_code("Poems"))
