@@ -57,7 +57,7 @@ class Encoder(ABC):
 
     def _check_ids(self, ids: Iterable[int], strip_extraneous: bool = False) -> list[int]:
         """Convert `ids` to plain ints, and check that they are in range."""
-        checked = [int(id_) for id_ in ids]
+        checked = list(map(int, ids.tolist() if isinstance(ids, np.ndarray) else ids))
         while strip_extraneous and checked and checked[-1] in (self.pad_id, self.eos_id):
             checked.pop()
         for id_ in (min(checked), max(checked)) if checked else ():

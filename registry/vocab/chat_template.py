@@ -23,7 +23,8 @@ from shardwright.registry.vocab.conversation import Message
 
 # Unicode sets these aside for a program's internal use, so no text should have them.
 _ANCHOR, _ANCHOR_END, _TYPED = "\ufdd0", "\ufdd1", "\ufdd2"
-_MARK = re.compile(f"{_ANCHOR}(\\d+){_ANCHOR_END}|{_TYPED}")
+_ANCHORS = re.compile(f"{_ANCHOR}(\\d+){_ANCHOR_END}")  # Without an alternative, the search is much faster.
+_MARKS = re.compile(f"{_ANCHORS.pattern}|{_TYPED}")
 _TODAY = datetime(2024, 7, 26)  # The date that Llama 3's templates give when they have no clock.
 _LONGEST_PRODUCT = 2**20
 _DICT_ATTRIBUTES = frozenset(dir(dict))
@@ -176,7 +177,7 @@ def _add_anchor(message: Message, number: int, anchor_blanks: bool) -> Message:
 
 
 def _read_marks(text: str) -> _Marked:
-    pieces = _MARK.split(text)  # Text and marks in turn.
+    pieces = (_MARKS if _TYPED in text else _ANCHORS).split(text)  # Text and marks in turn.
     marked, at = _Marked("".join(pieces[::2]), {}, []), 0
     for piece, number in zip(pieces[::2], pieces[1::2], strict=False):
         at += len(piece)

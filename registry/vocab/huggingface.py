@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Literal
 
 from shardwright.registry import storage
@@ -137,8 +137,8 @@ class HuggingFaceEncoder(Encoder):
             self.pad_id = described["padding"]["pad_id"]
 
     def _create(self, described: dict[str, Any]) -> Any:
-        tokenizer = self._library.Tokenizer.from_str(json.dumps(described))
-        return tokenizer.compile() if self.is_compiled else tokenizer
+        text = json.dumps(described)
+        return _compile(self._library, text) if self.is_compiled else self._library.Tokenizer.from_str(text)
 
     def _find_role(self, role: str) -> int | None:
         if name := _token_name(self.config.get(f"{role}_token")):
@@ -225,7 +225,7 @@ class HuggingFaceEncoder(Encoder):
 
     def find_unwanted_controls(self, ids: Array) -> Array | None:
         """Mark the control ids, unless `special_tokens` has said what to do with them."""
-        return None if self.special_tokens else self.is_control[ids]
+        return None if self.special_tokens else self.is_control.take(ids)
 
     @cached_property
     def token_bytes(self) -> pa.LargeBinaryArray:
@@ -252,6 +252,12 @@ class HuggingFaceEncoder(Encoder):
     def decode_list(self, ids: Iterable[int]) -> list[str]:
         """Return the vocabulary's entry for each id."""
         return [self._tokenizer.id_to_token(id_) or "" for id_ in self._check_ids(ids)]
+
+
+@lru_cache(maxsize=1)
+def _compile(library: Any, text: str) -> Any:
+    """Compiling is slow and its result never changes, so the encoders of one build share it."""
+    return library.Tokenizer.from_str(text).compile()
 
 
 def _token_name(entry: object) -> str | None:
