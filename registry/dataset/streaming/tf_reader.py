@@ -78,14 +78,16 @@ class TfReader:
             # How many batches a share makes depends on its lengths, so each worker makes all and keeps its share.
             whole = dataclasses.replace(self, order=dataclasses.replace(order, share=(0, 1)))
             return take_every_nth(whole._epoch(), *order.share)
-        records, spec = tf_record_stream(order, self.layout), _dense_spec(self.features)
+        # AutoGraph takes most of a second to convert code that has no use for it. Only users' functions may need it.
+        as_written = tf.autograph.experimental.do_not_convert
+        records, spec = as_written(tf_record_stream)(order, self.layout), _dense_spec(self.features)
         read = self._make_example_reader()
         skips = order.on_error == "skip"
         batcher = TfBatcher(self.features, self.padding, self.lengths)
         is_unchanged = not (self.map or self.image_size or self.padding or self.lengths or skips)
         if self.batch_size and is_unchanged and (read_batch := _batch_reader(self.features)):
             batches = records.batch(self.batch_size, self.drop_remainder)
-            return _parallel_map(batches, lambda batch: read_batch(tf.io.parse_example(batch, spec)))
+            return _parallel_map(batches, as_written(lambda batch: read_batch(tf.io.parse_example(batch, spec))))
         # A subclass of Tensor may read as one and still resize.
         plain = [None if self.image_size else plain_tensor(feature) for feature in self.features.values()]
         if not skips and all(isinstance(one, tf.io.FixedLenFeature) for one in spec.values()):

@@ -103,7 +103,7 @@ def _read_blocks(stream: RecordStream, offset: int | None, block: int, number: A
     message = replaced_message(layout.name, layout.data_dir)
     entry = pick([_entry_pattern(part.shard) for part in ranges], tf.string)
     check = tf.data.Dataset.from_tensors((_literal_glob(layout.pending), layout.manifest, entry))
-    check = check.map(tf.autograph.experimental.do_not_convert(lambda *parts: _assert_listed(message, *parts)))
+    check = check.map(lambda *parts: _assert_listed(message, *parts))
     if storage.is_remote(layout.data_dir):
         blocks = _after_each(read().batch(_fitting(order, _CHECKED_AT_ONCE)), check.repeat()).unbatch().batch(block)
     else:
