@@ -47,6 +47,16 @@ def test_every_feature_reads_back(tmp_path, names):
             assert_same(name, batch[name], padded(name, batch["n"]), text_as_bytes=True)
 
 
+def test_a_map_may_branch_on_a_tensor(data):
+    def halve_even(example):
+        if example["n"] % 2 == 0:
+            return {"n": example["n"] // 2}
+        return {"n": example["n"]}
+
+    halved = [n if n % 2 else n // 2 for n in ns(data.as_tf_dataset())]
+    assert ns(data.as_tf_dataset(map=halve_even)) == halved
+
+
 def test_raw_types(tmp_path):
     types = "bool", "int8", "uint16", "uint32", "float16", "complex64", "datetime64[s]"
     example = {f"x{n}": np.array([0, -1]).astype(dtype) for n, dtype in enumerate(types)}
