@@ -1,7 +1,6 @@
 """The errors that a user can cause, and helpers for their messages."""
 
 import contextlib
-import difflib
 import importlib
 import os
 import traceback
@@ -39,6 +38,8 @@ class CodeError(Error):
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """Suggest close matches for `name`, in a sentence with a leading space. Empty when nothing is close."""
+    import difflib
+
     choices = sorted(known)
     close = difflib.get_close_matches(name, choices, n=3, cutoff=0.6)
     close += [choice for choice in choices if name and name.lower() in choice.lower() and choice not in close][:3]

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from shardwright.registry.context import Context
-from shardwright.registry.dataset.manifest import Dealing
 from shardwright.registry.errors import UsageError
 from shardwright.registry.features import Batch, Feature
 from shardwright.registry.options import Option, check_options, declared_options, name_suffix
@@ -18,6 +17,7 @@ from shardwright.registry.storage import Location
 
 if TYPE_CHECKING:
     from shardwright.registry.dataset.dataset import Dataset
+    from shardwright.registry.dataset.manifest import Dealing
     from shardwright.registry.filters import Filter
 
 log = logging.getLogger("shardwright")
